@@ -56,6 +56,8 @@ class Supervisor:
         shape = {"NNODES": plan["nodes"], "NODE_RANK": plan["node"], "NPROC_PER_NODE": plan["gpus"]}
         # torchrun takes its options from PET_ variables, whether rocready or the job's command starts it.
         env = rendezvous | self._peers.environment() | {f"PET_{k}": str(v) for k, v in (rendezvous | shape).items()}
+        if plan.get("swift"):  # it starts torchrun itself, and reads no PET_ variable
+            env["NODE_RANK"] = str(plan["node"])
         # torchrun has a limit of its own, of 30 seconds; recent ones let it be changed.
         env.setdefault("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", str(max(30, math.ceil(plan["timeouts"]["stop"]))))
         if plan["timeouts"]["stall"]:

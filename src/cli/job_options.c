@@ -2,6 +2,7 @@
 
 #include "base/address.h"
 #include "base/env.h"
+#include "job/recipe.h"
 
 enum { DEFAULT_MASTER_PORT = 29500 };
 
@@ -60,6 +61,8 @@ int job_apply_options(const struct cli *cli, struct job *job, struct error *err)
     for (size_t i = 0; i < variables.count; i++)
         if (job_set_variable(cli->arena, job, variables.items[i], err) < 0)
             return fail_context(err, "-e");
+    if (recipe_read(cli->arena, job, err) < 0)
+        return -1;
     job_finish(cli->arena, job, env_get_filled(&cli->env, "HOME"));
     return 0;
 }

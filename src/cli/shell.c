@@ -25,7 +25,12 @@ static int read_job(const struct cli *cli, struct job *job, struct error *err)
     job->script = job->requirements = NULL;
     job->swift = NULL;
     job->nodes = number_of(1);
-    return *command.items[0] ? job_apply_options(cli, job, err) : fail(err, "the command's first word is empty");
+    if (!*command.items[0])
+        return fail(err, "the command's first word is empty");
+    if (job_apply_options(cli, job, err) < 0)
+        return -1;
+    job->recipe = NULL;
+    return 0;
 }
 
 static int read_shell(const struct cli *cli, struct shell *shell, struct error *err)

@@ -27,10 +27,6 @@ static void check_secrets(const struct facts *facts, struct findings *out)
 /* A key that promises something must not be passed over in silence. */
 static void check_settings(const struct facts *facts, struct findings *out)
 {
-    const struct job *job = facts->job;
-
-    if (job->swift)
-        findings_add(out, "unsupported-setting", "this version cannot run `swift` recipes; use `command`");
     for (size_t i = 0; i < facts->unsupported.count; i++)
         findings_add(out, "unsupported-setting", "%s", facts->unsupported.items[i]);
 

@@ -83,7 +83,9 @@ struct job {
     const struct node *polyaxon;
     const struct node *salad;
     const struct node *slurm;
-    const struct node *swift;
+    const struct node *swift; /* until recipe_read() has made a command of it */
+
+    const struct recipe *recipe; /* NULL unless the job is ms-swift training */
 };
 
 /* A job comes from one of these, */

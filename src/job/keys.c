@@ -4,6 +4,7 @@
 #include "job/docker.h"
 #include "job/kubeflow.h"
 #include "job/polyaxon.h"
+#include "job/recipe.h"
 #include "job/salad.h"
 
 #define AT(member) offsetof(struct job, member)
@@ -73,7 +74,7 @@ const struct key job_keys[] = {
     {"polyaxon", KEY_SECTION, AT(polyaxon), .group = polyaxon_keys, .about = "Settings for Polyaxon."},
     {"salad", KEY_SECTION, AT(salad), .group = salad_keys, .about = "Settings for SaladCloud."},
     {"slurm", KEY_SECTION, AT(slurm), .about = "Settings for Slurm."},
-    {"swift", KEY_SECTION, AT(swift), .fingerprinted = true, .about = "An ms-swift recipe."},
+    {"swift", KEY_SECTION, AT(swift), .group = swift_keys, .fingerprinted = true, .about = "An ms-swift recipe."},
     {"service", KEY_GROUP, .group = service_keys, .fingerprinted = true,
      .about = "How to test a workload that is a server."},
     {0},

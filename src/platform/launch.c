@@ -3,6 +3,7 @@
 #include "base/embedded.h"
 #include "base/env.h"
 #include "base/path.h"
+#include "job/recipe.h"
 #include "machine/visibility.h"
 
 #include <string.h>
@@ -47,7 +48,7 @@ const char *launch_path(struct arena *arena, const struct launch *launch, const 
 bool launch_needs_entry_point(const struct launch *launch)
 {
     const struct job *job = launch->job;
-    return job->kind == JOB_RUN && !job->script && !job->command.count && !job->swift;
+    return job->kind == JOB_RUN && !job->script && !job->command.count;
 }
 
 struct strings launch_command(struct arena *arena, const struct launch *launch)
@@ -88,6 +89,11 @@ struct strings launch_variables(struct arena *arena, const struct launch *launch
     env_set(arena, &variables, "PYTHONUNBUFFERED", "1");
     env_merge(arena, &variables, &launch->job->env);
     env_merge(arena, &variables, &launch->variables);
+    if (launch->job->recipe) {
+        env_set(arena, &variables, "NNODES", arena_printf(arena, "%d", job_nodes(launch->job)));
+        env_set(arena, &variables, "NPROC_PER_NODE",
+                arena_printf(arena, "%d", recipe_ranks(launch->job, launch->gpus)));
+    }
     env_set(arena, &variables, "ROCREADY_DEVICE", launch->cpu ? "cpu" : "cuda");
     env_set(arena, &variables, "ROCREADY_RUN", launch->id);
     env_set(arena, &variables, "ROCREADY_ATTEMPT", arena_printf(arena, "%d", attempt));

@@ -1,6 +1,7 @@
 #include "run/adopt.h"
 
 #include "base/clock.h"
+#include "job/recipe.h"
 #include "record/home.h"
 #include "record/record.h"
 #include "record/store.h"
@@ -76,6 +77,8 @@ int run_adopt(const struct runs *runs, const json_t *record, struct error *err)
                                  &job, err) < 0)
         return -1;
     job.level = level_from_name(json_text_at(stored, "level"));
+    /* The run goes on whatever has become of ms-swift's own file since. */
+    recipe_read(runs->arena, &job, &(struct error){0});
 
     const struct launch asked = launch_of(runs, stored, &job);
     if (run_prepare(runs, json_text_at(stored, "platform"), &asked, NULL, &run, err) < 0)

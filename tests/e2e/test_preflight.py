@@ -160,9 +160,8 @@ def test_missing_files_and_secrets(rocready):
     assert rocready.run(*QUICK, "--", "no-such-program").causes == ["missing-file"]
 
 
-@pytest.mark.parametrize("text", ["image: a:1", "swift: {command: sft}"])
-def test_a_job_that_cannot_be_run_as_written_is_not_run_otherwise(rocready, text):
-    assert rocready.job(text, "--cpu").outcome == (1, "fail", ["unsupported-setting"])
+def test_a_job_that_cannot_be_run_as_written_is_not_run_otherwise(rocready):
+    assert rocready.job("image: a:1", "--cpu").outcome == (1, "fail", ["unsupported-setting"])
 
 
 class Environment:

@@ -30,7 +30,7 @@ static void survey_settings(struct arena *arena, struct launch *launch, struct f
     const struct job *job = launch->job;
     bool outputs_in_cluster = text_starts(job->outputs, "pvc:");
 
-    if (job->kind == JOB_RUN && !job->script && !job->command.count && !job->swift)
+    if (job->kind == JOB_RUN && !job->script && !job->command.count)
         strings_add(arena, &facts->unsupported, "the job has only an image, which needs a container platform");
     else if (job->image || job->mounts.count)
         strings_add(arena, &facts->ignored,

@@ -1,0 +1,57 @@
+/*
+ * An ms-swift training run, however it was written: the `swift` section, a command line, or ms-swift's own YAML or
+ * JSON. The job's arena owns everything.
+ */
+#pragma once
+
+#include "job/keys.h"
+
+enum recipe_trainer { TRAINER_SWIFT, TRAINER_MEGATRON };
+enum recipe_task { TASK_SFT, TASK_PT, TASK_RLHF };
+
+struct recipe_option {
+    const char *name;      /* without its dashes, and with _ for - */
+    struct strings values; /* as typed; a bare flag has none, and a mapping is one word of JSON */
+    const char *file;      /* NULL on rocready's own command line */
+    int line;              /* 0 if it is not known */
+};
+
+struct recipe {
+    enum recipe_trainer trainer;
+    enum recipe_task task;
+    struct recipe_option *options; /* each name once, as it was last given */
+    size_t count;
+    const char *config;   /* ms-swift's own file, as the command names it; or NULL */
+    bool partial;         /* that file is not on this machine, so an option that is absent here may yet be set */
+    struct strings env;   /* that file's ENV, which ms-swift sets where they are not set already */
+    struct strings stray; /* words that belong to no option */
+};
+
+extern const struct key swift_keys[];
+
+/* Sets `job->recipe` if the job has one. A `swift` section becomes the job's `command`, as do its `args`. */
+int recipe_read(struct arena *arena, struct job *job, struct error *err);
+
+/* "megatron sft" */
+const char *recipe_command_name(const struct recipe *recipe);
+
+/* NULL if it was not given. */
+const struct recipe_option *recipe_option(const struct recipe *recipe, const char *name);
+/* "job.yaml:12", or "the command line". */
+const char *recipe_place(struct arena *arena, const struct recipe_option *option);
+
+/* Each of these gives `fallback` for an option that was not given. This one gives the first value. */
+const char *recipe_text(const struct recipe *recipe, const char *name, const char *fallback);
+/* Unknown if what was given is not a whole number, as Python reads one. */
+struct number recipe_number(const struct recipe *recipe, const char *name, int64_t fallback);
+/* NAN if what was given is not a number. */
+double recipe_real(const struct recipe *recipe, const char *name, double fallback);
+/* A bare flag is true, and --no_NAME is false. What is neither true nor false gives `fallback` too. */
+bool recipe_flag(const struct recipe *recipe, const char *name, bool fallback);
+/* Whether `value` is among the option's values. */
+bool recipe_lists(const struct recipe *recipe, const char *name, const char *value);
+
+/* How many ranks it starts on a node with this many GPUs. NPROC_PER_NODE may ask for fewer. */
+int recipe_ranks(const struct job *job, int gpus);
+/* A variable that the job sets, in `env` or in its recipe's ENV; or NULL. */
+const char *recipe_variable(const struct job *job, const char *name);
