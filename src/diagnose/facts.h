@@ -5,6 +5,7 @@
 #pragma once
 
 #include "catalog/images.h"
+#include "catalog/models.h"
 #include "catalog/speeds.h"
 #include "codeobj/scan.h"
 #include "diagnose/bench.h"
@@ -158,6 +159,7 @@ struct facts {
     int gpus; /* on each node */
     struct strings missing_secrets;
     const struct bench_facts *bench; /* NULL for any other kind of job */
+    const struct model *model;       /* that a recipe trains; NULL if it is not known. It is read before the survey */
 
     /* From the survey. */
     const struct node_facts *surveyed; /* the node, where it can be seen before the launch */

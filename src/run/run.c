@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "diagnose/diagnose.h"
+#include "job/model.h"
 #include "record/home.h"
 #include "record/record.h"
 #include "run/bench.h"
@@ -115,6 +116,7 @@ int run_prepare(const struct runs *runs, const char *platform, const struct laun
     launch->folder = home_run_folder(arena, runs->home, launch->id);
 
     if (check_secrets(run, err) < 0 || job_contents_read(arena, launch->job, launch->env, &run->contents, err) < 0 ||
+        job_model(arena, launch->job, runs->catalog, launch->env, &run->facts.model, err) < 0 ||
         run->platform->survey(arena, launch, &run->facts, err) < 0)
         return -1;
     if (launch->joining.master && launch->hosting.joins)
