@@ -47,7 +47,7 @@ test-platforms: all $(TOOLS)/ready
 	@scripts/fetch-peers.sh $(PEERS)
 	@scripts/fetch-prism.sh $(PEERS)
 	@scripts/fetch-specimens.sh $(PEERS)/debian $(SMALL_SPECIMENS)
-	@$(MAKE) prefetch
+	@$(TORCH_PYTHON) && ROCREADY_PYTHON=$$python $(MAKE) prefetch
 	@$(TORCH_PYTHON) && ROCREADY_PYTHON=$$python $(TOOLS)/bin/pytest -n $(PLATFORM_WORKERS) --dist loadgroup \
 	    -m platforms $(PYTEST_FLAGS)
 
@@ -56,6 +56,7 @@ prefetch:
 	@scripts/packages.sh python
 	@scripts/fetch-polyaxon.sh $(PEERS)
 	@scripts/fetch-cluster.sh $(PEERS)
+	@[ -z "$$ROCREADY_PYTHON" ] || scripts/fetch-swift.sh $(PEERS) "$$ROCREADY_PYTHON"
 
 bed: all $(TOOLS)/ready prefetch
 	@scripts/packages.sh test beds
@@ -97,6 +98,7 @@ bench: all $(TOOLS)/ready prefetch
 	@scripts/fetch-specimens.sh $(PEERS)/debian $(LARGE_SPECIMENS)
 	@scripts/fetch-polyaxon.sh $(PEERS)
 	@scripts/fetch-peers.sh $(PEERS)
+	@$(TORCH_PYTHON) && scripts/fetch-swift.sh $(PEERS) "$$python"
 	@$(TORCH_PYTHON) && python3 -B scripts/bench $(BUILD)/rocready "$$python" $(BENCH)
 
 $(TOOLS)/ready: tests/requirements.txt

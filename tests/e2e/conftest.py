@@ -5,7 +5,7 @@ import subprocess
 import tarfile
 
 import pytest
-from harness import BINARY, SHARED, Rocready, need, need_namespaces
+from harness import BINARY, PEERS, SHARED, Rocready, need, need_namespaces
 from ledgers import Recorded
 from machines import MI300X, Machine, enter, use_standin
 from patients import change
@@ -32,6 +32,13 @@ def torch_python():
 @pytest.fixture(autouse=True)
 def _every_test_has_torch(torch_python):
     pass
+
+
+@pytest.fixture(scope="session")
+def swift_environment():
+    """The folder of an environment with the real ms-swift and megatron-core. Its `model` is SmolLM2-135M-Instruct."""
+    need((PEERS / "swift/ready").exists(), "ms-swift; run `make test-platforms`")
+    return PEERS / "swift"
 
 
 @pytest.fixture
