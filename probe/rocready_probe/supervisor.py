@@ -15,10 +15,10 @@ from .diary import Diary
 from .figures import Figures
 from .gather import describe_node
 from .hosting import linger
+from .joining import Hub, Spoke
 from .log import Log
 from .loop import Loop
 from .memory import kills_for_memory
-from .peers import Hub, Spoke
 from .stacks import Stacks
 from .tree import Tree
 
