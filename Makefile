@@ -70,7 +70,7 @@ lint: all $(TOOLS)/ready
 	$(TOOLS)/bin/ruff check --quiet
 	shellcheck $(SCRIPTS)
 	$(TOOLS)/bin/python scripts/check_source.py
-	$(TORCH_PYTHON) && for source in probe scripts examples/*/; do \
+	$(TORCH_PYTHON) && for source in probe scripts $(sort $(dir $(wildcard examples/*/*.py))); do \
 	    $(TOOLS)/bin/mypy --python-executable "$$python" $$source || exit; done
 	@cmake -S . -B $(BUILD)/tidy --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug -DROCREADY_TESTS=ON >/dev/null
 	find src tests -name '*.c' | xargs -P $(JOBS) -n 8 clang-tidy --quiet -p $(BUILD)/tidy

@@ -101,6 +101,8 @@ class Supervisor:
         """Returns how it succeeded."""
         service = self._prepare_service()
         command = [os.fsdecode(word.encode("latin-1")) for word in self._plan["command"]]
+        # A platform may name the outputs by a template, which it fills in only in a variable.
+        command = [os.environ["ROCREADY_OUTPUT"] if word == self._plan.get("output_word") else word for word in command]
         env = self._workload_environment(self._peers.meet_for_port("start", self._plan["port"]))
         if not self._plan["torchrun"]:
             self._peers.free_ports()  # torch's store can share a reserved port, but not every program can

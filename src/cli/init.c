@@ -61,8 +61,11 @@ static int init(struct cli *cli, struct error *err)
 
     json_auto_t *answer = json_pack("{so}", "files", json_from_strings(&written));
     if (!cli_printed_json(cli, answer))
-        print_text(&cli->out, STYLE_PLAIN, "wrote %s\nRun it with `rocready run`; without an AMD GPU, add --cpu.\n",
-                   strings_join(cli->arena, &written, written.count == 2 ? " and " : ", "));
+        print_text(&cli->out, STYLE_PLAIN, "wrote %s\n%s\n",
+                   strings_join(cli->arena, &written, written.count == 2 ? " and " : ", "),
+                   text_starts(cli_operand(cli, 0), "swift-")
+                       ? "Check it with `rocready run --dry-run`; `rocready run --on docker` uses ms-swift's image."
+                       : "Run it with `rocready run`; without an AMD GPU, add --cpu.");
     return 0;
 }
 
@@ -77,10 +80,12 @@ const struct cli_command command_init = {
     .summary = "write a job to start from",
     .usage = "[TEMPLATE]",
     .about = "Writes job.yaml in this folder. It never replaces a file. The templates are:\n\n"
-             "  basic    the default: for this folder's train.py, main.py or only script\n"
-             "           (where there is none, a small train.py is written too)\n"
-             "  mnist    a CNN under DistributedDataParallel, with checkpoints\n"
-             "  service  a model behind HTTP, and a check that tests it under load\n\n" RUNTIME_TEMPLATE
+             "  basic       the default: for this folder's train.py, main.py or only script\n"
+             "              (where there is none, a small train.py is written too)\n"
+             "  mnist       a CNN under DistributedDataParallel, with checkpoints\n"
+             "  service     a model behind HTTP, and a check that tests it under load\n"
+             "  swift-sft   full fine-tuning of Qwen3.5-35B-A3B with ms-swift, on eight GPUs\n"
+             "  swift-grpo  reinforcement learning of the same model, with vLLM\n\n" RUNTIME_TEMPLATE
              " writes instead a ClusterTrainingRuntime for AMD GPUs,\nand " PRESET_TEMPLATE " a preset for them.",
     .options = options,
     .most_operands = 1,

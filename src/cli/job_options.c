@@ -4,8 +4,6 @@
 #include "base/env.h"
 #include "job/recipe.h"
 
-enum { DEFAULT_MASTER_PORT = 29500 };
-
 bool is_script(const char *operand)
 {
     return text_ends(operand, ".py");
@@ -61,7 +59,7 @@ int job_apply_options(const struct cli *cli, struct job *job, struct error *err)
     for (size_t i = 0; i < variables.count; i++)
         if (job_set_variable(cli->arena, job, variables.items[i], err) < 0)
             return fail_context(err, "-e");
-    if (recipe_read(cli->arena, job, err) < 0)
+    if (recipe_read(cli->arena, job, err) < 0 || recipe_settle(cli->arena, job, &cli->env, err) < 0)
         return -1;
     job_finish(cli->arena, job, env_get_filled(&cli->env, "HOME"));
     return 0;
@@ -85,9 +83,19 @@ int joining_from_options(const struct cli *cli, const struct job *job, struct jo
 {
     const char *master = cli_value(cli, "master");
     const char *rank = cli_value(cli, "node-rank");
-    struct number node = parse_number(rank, 10);
+    const struct strings *place = job->recipe ? &job->recipe->place : &(struct strings){0};
+    struct number port = number_of(DEFAULT_MASTER_PORT);
     struct address address;
 
+    /* ms-swift's own variables say the same, where no platform joins the nodes. */
+    if (job_nodes(job) > 1 &&
+        (text_equal(text_or(job->platform, "local"), "local") || text_equal(job->platform, "docker"))) {
+        master = text_or(master, rank || env_get(place, "NODE_RANK") ? env_get(place, "MASTER_ADDR") : NULL);
+        rank = text_or(rank, master ? env_get(place, "NODE_RANK") : NULL);
+        port = number_or(number_within(parse_number(env_get(place, "MASTER_PORT"), 10), 1, UINT16_MAX), port);
+    }
+
+    struct number node = parse_number(rank, 10);
     if (!master && !rank)
         return 0;
     if (!master || !rank)
@@ -95,7 +103,7 @@ int joining_from_options(const struct cli *cli, const struct job *job, struct jo
     if (!node.known || node.value >= job_nodes(job))
         return fail(err, "--node-rank must be from 0 to %d, not '%s'; --nodes says how many there are",
                     job_nodes(job) - 1, rank);
-    if (!address_parse(cli->arena, master, DEFAULT_MASTER_PORT, &address) || !*address.host || address.port == 0)
+    if (!address_parse(cli->arena, master, (int)port.value, &address) || !*address.host || address.port == 0)
         return fail(err, "--master must be HOST or HOST:PORT, with a port from 1 to %d, not '%s'", UINT16_MAX, master);
     *joining = (struct joining){(int)node.value, address.host, address.port};
     return 0;

@@ -37,11 +37,20 @@ static int show_detached(const struct cli *cli, const struct run *run, struct er
     return 0;
 }
 
+static void show_additions(const struct cli *cli, const struct run *run)
+{
+    for (size_t i = 0; run->verdict != VERDICT_FAIL && i < run->findings.count; i++)
+        if (text_equal(run->findings.items[i]->cause, "setting-added"))
+            print_text(&cli->errors, STYLE_DIM, "rocready: %s\n", run->findings.items[i]->summary);
+}
+
 static int attend(const struct cli *cli, const struct run *run, int line, struct error *err)
 {
     struct live_view view = {.output = cli_workload_printer(cli), .notes = &cli->errors};
     const struct run_sink sink = live_view_sink(&view);
     int interruption = 0;
+
+    show_additions(cli, run);
     json_auto_t *record = run_attend(run, line, &sink, &interruption, err);
 
     live_view_end_line(&view);

@@ -7,6 +7,7 @@ enum verdict diagnose_preflight(const struct facts *facts, struct findings *out)
     const struct node_facts *node = facts->surveyed ? facts->surveyed : facts->host;
 
     check_job(facts, out);
+    check_swift(facts, out);
     check_rental(facts, out);
     check_incidents(facts, out);
     check_cluster(facts, out);
@@ -29,6 +30,7 @@ void diagnose_evidence(const struct facts *facts, int node, struct findings *out
     if (!facts->nodes[node].machine || node_was_surveyed(facts, node))
         return;
     check_node(facts, &facts->nodes[node], &found);
+    check_swift_software(facts, &facts->nodes[node], &found);
     findings_soften(&found, 0);
     for (size_t i = 0; job_nodes(facts->job) > 1 && i < found.count; i++)
         finding_cite(found.items[i], "on %s", node_label(out->arena, facts, node));

@@ -151,6 +151,12 @@ struct incident {
     bool passing;       /* the run may yet go on, so it is at most a warning */
 };
 
+/* data/swift-options.tsv and data/swift-renamed.tsv */
+struct swift_tables {
+    struct table options;
+    struct table renamed;
+};
+
 struct facts {
     const struct job *job;
     const struct job_contents *contents;
@@ -172,6 +178,12 @@ struct facts {
     bool nothing_to_resume;
     struct strings ignored;     /* sentences about keys that mean nothing on this platform */
     struct strings unsupported; /* the same, about keys without which the job is not what was asked */
+
+    /* Only for a recipe. */
+    struct swift_tables swift_tables;
+    struct strings added_variables; /* those that its rules have set */
+    bool travels;                   /* it runs on a machine that has none of this one's files */
+    bool from_picture;              /* the machine is read through --root, but programs are looked for here */
 
     /* From either. */
     struct incident *incidents;

@@ -9,7 +9,7 @@ static void check_files(const struct facts *facts, struct findings *out)
 {
     for (size_t i = 0; i < facts->contents->problems.count; i++)
         findings_add(out, "missing-file", "%s", facts->contents->problems.items[i]);
-    if (facts->missing_program)
+    if (facts->missing_program && !facts->job->recipe)
         findings_add(out, "missing-file", "the program %s was not found, or is not executable", facts->missing_program);
 }
 
@@ -64,7 +64,7 @@ static void check_ranks(const struct facts *facts, struct findings *out)
 {
     struct number ranks = ranks_asked(out->arena, facts->job);
 
-    if (!facts->cpu && ranks.value > facts->gpus)
+    if (!facts->cpu && !facts->job->recipe && ranks.value > facts->gpus)
         findings_add(out, "duplicate-gpu", "the job starts %lld ranks on %d GPU%s, and RCCL allows one on each",
                      (long long)ranks.value, facts->gpus, text_plural(facts->gpus))
             ->severity = SEVERITY_WARNING;

@@ -160,24 +160,34 @@ void check_rdma(const struct subject *subject, struct findings *out)
         check_rdma_access(subject, out);
 }
 
+int64_t scratch_firmware(const struct findings *out, const char *gfx)
+{
+    return threshold(out, arena_printf(out->arena, "scratch-firmware-%s", text_or(gfx, "")));
+}
+
+const char *scratch_reason(const struct findings *out, const char *gfx, struct number firmware, const char *hip)
+{
+    const char *least_hip = catalog_threshold(out->catalog, "scratch-hip");
+    int64_t least_firmware = scratch_firmware(out, gfx);
+
+    if (firmware.known && firmware.value < least_firmware)
+        return arena_printf(out->arena, "the %s's compute firmware is %lld, older than %lld", gfx,
+                            (long long)firmware.value, (long long)least_firmware);
+    if (least_firmware && hip && least_hip && strverscmp(hip, least_hip) < 0)
+        return arena_printf(out->arena, "HIP is %s, older than %s", hip, least_hip);
+    return NULL;
+}
+
 static void check_scratch(const struct subject *subject, const struct gpu *gpu, struct findings *out)
 {
     const char *hip = subject->node->stack.torch.hip;
-    const char *least_hip = catalog_threshold(out->catalog, "scratch-hip");
-    int64_t least_firmware = threshold(out, arena_printf(out->arena, "scratch-firmware-%s", text_or(gpu->gfx, "")));
-    bool old_firmware = gpu->compute_firmware.known && gpu->compute_firmware.value < least_firmware;
+    const char *reason = hip ? scratch_reason(out, gpu->gfx, gpu->compute_firmware, hip) : NULL;
 
-    if (!hip || !least_hip || !least_firmware || (!old_firmware && strverscmp(hip, least_hip) >= 0))
-        return;
-
-    struct finding *finding = as_warning(
-        findings_add(out, "scratch-reclaim", "RCCL needs HSA_NO_SCRATCH_RECLAIM=1 here, and may abort without it"),
-        NULL);
-    if (old_firmware)
-        finding_cite(finding, "the %s's compute firmware is %lld, older than %lld", gpu->gfx,
-                     (long long)gpu->compute_firmware.value, (long long)least_firmware);
-    else
-        finding_cite(finding, "HIP is %s, older than %s", hip, least_hip);
+    if (reason)
+        finding_cite(as_warning(findings_add(out, "scratch-reclaim",
+                                             "RCCL needs HSA_NO_SCRATCH_RECLAIM=1 here, and may abort without it"),
+                                NULL),
+                     "%s", reason);
 }
 
 void check_rccl(const struct subject *subject, struct findings *out)

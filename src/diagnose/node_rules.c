@@ -25,7 +25,7 @@ const char *gpu_label(struct arena *arena, const struct gpu *gpu)
 
 const char *variable_of(const struct subject *subject, const char *name)
 {
-    return env_get(&subject->node->variables, name);
+    return text_or(env_get(&subject->node->variables, name), env_get(&subject->facts->added_variables, name));
 }
 
 int64_t threshold(const struct findings *out, const char *name)

@@ -76,3 +76,7 @@ void check_health(const struct subject *subject, struct findings *out);
 void check_interfaces(const struct subject *subject, struct findings *out);
 void check_rdma(const struct subject *subject, struct findings *out);
 void check_rccl(const struct subject *subject, struct findings *out);
+/* The compute firmware from which RCCL does without HSA_NO_SCRATCH_RECLAIM=1; 0 if it never asks on this target. */
+int64_t scratch_firmware(const struct findings *out, const char *gfx);
+/* Why it is known to ask, or NULL. */
+const char *scratch_reason(const struct findings *out, const char *gfx, struct number firmware, const char *hip);

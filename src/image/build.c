@@ -128,7 +128,7 @@ static const char *write_containerfile(const struct building *building)
     }
 
     bool is_local = image->id && text_equal(image->digest, image->id);
-    const struct recipe recipe = {
+    const struct image_recipe recipe = {
         .base = is_local ? visit->facts.image.given : image_name_in_full(building->arena, &base),
         .user = image->user,
         .gfx = visit->facts.image.gfx,

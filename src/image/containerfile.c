@@ -96,7 +96,7 @@ static const char *run_pip(struct arena *arena, const struct job *job, const str
     return exec_form(arena, instruction, &words);
 }
 
-static void add_install(struct arena *arena, const struct launch *launch, const struct recipe *recipe,
+static void add_install(struct arena *arena, const struct launch *launch, const struct image_recipe *recipe,
                         struct strings *lines)
 {
     const char *python = launch->interpreter;
@@ -139,7 +139,7 @@ static void add_workload(struct arena *arena, const struct launch *launch, struc
         strings_add(arena, lines, exec_form(arena, "CMD", &(struct strings){whole.items + own, job->args.count}));
 }
 
-const char *containerfile_write(struct arena *arena, const struct launch *launch, const struct recipe *recipe)
+const char *containerfile_write(struct arena *arena, const struct launch *launch, const struct image_recipe *recipe)
 {
     const struct job *job = launch->job;
     bool installs_first = job->requirements && stands_alone(arena, job);

@@ -5,7 +5,7 @@
 
 #define JOB_FOLDER "/job"
 
-struct recipe {
+struct image_recipe {
     const char *base;
     const char *user; /* the base's, or NULL */
     struct strings gfx;
@@ -14,6 +14,6 @@ struct recipe {
 
 /* The variables of the job that pip needs and the image must not keep: the build mounts each under its name. */
 struct strings containerfile_secrets(struct arena *arena, const struct job *job);
-const char *containerfile_write(struct arena *arena, const struct launch *launch, const struct recipe *recipe);
+const char *containerfile_write(struct arena *arena, const struct launch *launch, const struct image_recipe *recipe);
 /* Copies the job's files into a new folder, readable by any user that the image may be run as. */
 int containerfile_stage(const struct launch *launch, const char *folder, struct error *err);

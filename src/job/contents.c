@@ -194,6 +194,23 @@ static void add_programs(struct search *search, const struct strings *command, c
     }
 }
 
+static void add_recipe_files(struct search *search)
+{
+    const struct job *job = search->job;
+    const char *config = job->recipe ? job->recipe->config : NULL;
+    struct recipe_files *files = &search->contents->of_recipe;
+
+    /* One with an absolute path may be in the image. */
+    if (config && (*config != '/' || file_is_regular(config))) {
+        const char *path = path_join(search->arena, job->workdir, config);
+        add_required(search, "ms-swift file", text_or(path_within(path, job->folder), path));
+    }
+    *files = recipe_files(search->arena, job);
+    for (size_t i = 0; i < files->count; i++)
+        if (files->items[i].name)
+            add_existing(search, files->items[i].name);
+}
+
 static const char *digest_files(struct search *search)
 {
     const struct strings *files = &search->contents->files;
@@ -231,6 +248,7 @@ int job_contents_read(struct arena *arena, const struct job *job, const struct s
     }
     add_programs(&search, &job->command, job->script ? NULL : &job->args);
     add_programs(&search, &job->service.check, NULL);
+    add_recipe_files(&search);
     add_required(&search, "script", job->script);
     add_required(&search, "requirements file", job->requirements);
 
@@ -242,6 +260,8 @@ int job_contents_read(struct arena *arena, const struct job *job, const struct s
 
     json_auto_t *asked = keys_write(job, true);
     json_put_text(asked, "files", contents->digest);
+    if (job->recipe)
+        json_put(asked, "command", recipe_to_json(job));
     if (job->kind != JOB_RUN) {
         json_put_text(asked, "kind", job_kind_name(job->kind));
         json_put_text(asked, "level", level_name(job->level));

@@ -1,7 +1,7 @@
 /* The files that belong to a job, and the fingerprint of the job with them. The arena owns everything. */
 #pragma once
 
-#include "job/job.h"
+#include "job/recipe_files.h"
 
 #define JOB_MAX_FILES 100000
 /* The first key of a records file. Such a file is about the job, so committing it must not change the job. */
@@ -13,6 +13,7 @@ struct job_contents {
     struct strings files;    /* relative to the job's folder, sorted */
     struct strings problems; /* a sentence for each named file that is missing or unreadable */
     struct strings digests;  /* of each file's bytes; NULL where it could not be read */
+    struct recipe_files of_recipe;
     bool git_failed;         /* they should have been what git tracks, but git is missing or refused */
     const char *digest;      /* of the files' names and bytes */
     const char *fingerprint; /* of that and the keys that say what was asked */
@@ -20,7 +21,7 @@ struct job_contents {
 
 /*
  * Finds what `files` names; by default what git tracks in the job's folder, or else its Python files.
- * The script, the requirements and the scripts that a command names always belong.
+ * The script, the requirements and the scripts that a command names always belong, as do a recipe's files.
  * The job file, the outputs and records files never do.
  */
 int job_contents_read(struct arena *arena, const struct job *job, const struct strings *env,

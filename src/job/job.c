@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 #include "job/features.h"
 #include "job/keys.h"
+#include "job/recipe.h"
 #include "job/service.h"
 
 #include <string.h>
@@ -32,6 +33,8 @@ static int check_workload(const char *source, const struct node *map, const stru
 static int read_job(struct arena *arena, const char *source, const struct node *top, struct job *job, struct error *err)
 {
     job->source = source;
+    if (top && recipe_refuse_as_job(arena, source, top, err) < 0)
+        return -1;
     if (!top || keys_read(arena, source, top, job, err) < 0 || service_validate(source, top, job, err) < 0 ||
         features_validate(source, top, job, err) < 0)
         return -1;
@@ -240,6 +243,23 @@ enum level level_from_name(const char *name)
 int job_nodes(const struct job *job)
 {
     return job->nodes.known ? (int)job->nodes.value : 1;
+}
+
+const char *job_through_mounts(struct arena *arena, const struct job *job, const char *path)
+{
+    const char *place = NULL;
+    size_t longest = 0;
+
+    for (size_t i = 0; i < job->mounts.count; i++) {
+        const char *target = path_tidy(arena, env_name(arena, job->mounts.items[i]));
+        const char *rest = path_within(path, target);
+
+        if (rest && strlen(target) > longest) {
+            longest = strlen(target);
+            place = path_join(arena, env_value(job->mounts.items[i]), rest);
+        }
+    }
+    return place;
 }
 
 bool job_is_service(const struct job *job)

@@ -114,6 +114,8 @@ const char *level_name(enum level level);
 enum level level_from_name(const char *name);
 
 int job_nodes(const struct job *job);
+/* What a path in the container is on the host, or as pvc:NAME/PATH. NULL if it is under none of the job's mounts. */
+const char *job_through_mounts(struct arena *arena, const struct job *job, const char *path);
 bool job_is_service(const struct job *job);
 /* The value of a secret that the job lists, or NULL. */
 const char *job_secret(const struct job *job, const struct strings *caller_env, const char *name);

@@ -1,6 +1,7 @@
 #include "job/recipe.h"
 
 #include "base/env.h"
+#include "base/json.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -60,20 +61,24 @@ double recipe_real(const struct recipe *recipe, const char *name, double fallbac
     return *text && !*end ? value : NAN;
 }
 
-bool recipe_flag(const struct recipe *recipe, const char *name, bool fallback)
+static bool truth_of(const char *text, bool fallback)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "f", "t", "n", "y", "0", "1"};
+
+    for (size_t i = 0; text && i < COUNT_OF(words); i++)
+        if (strcasecmp(text, words[i]) == 0)
+            return i % 2;
+    return fallback;
+}
+
+bool recipe_flag(const struct recipe *recipe, const char *name, bool fallback)
+{
     cleanup_arena struct arena arena = {0};
     const struct recipe_option *option = recipe_option(recipe, name);
 
     if (!option)
         return fallback && !recipe_option(recipe, arena_printf(&arena, "no_%s", name));
-    if (!option->values.count)
-        return true;
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (strcasecmp(option->values.items[0], words[i]) == 0)
-            return i % 2;
-    return fallback;
+    return !option->values.count || truth_of(option->values.items[0], fallback);
 }
 
 bool recipe_lists(const struct recipe *recipe, const char *name, const char *value)
@@ -91,4 +96,26 @@ int recipe_ranks(const struct job *job, int gpus)
 {
     struct number asked = number_within(parse_number(env_get(&job->env, "NPROC_PER_NODE"), 10), 1, gpus);
     return asked.known ? (int)asked.value : gpus;
+}
+
+bool recipe_uses_ray(const struct recipe *recipe)
+{
+    return recipe_flag(recipe, "use_ray", false);
+}
+
+bool recipe_uses_hf(const struct job *job, const struct strings *shell)
+{
+    return recipe_flag(job->recipe, "use_hf", false) ||
+           truth_of(text_or(recipe_variable(job, "USE_HF"), env_get(shell, "USE_HF")), false);
+}
+
+json_t *recipe_to_json(const struct job *job)
+{
+    const struct recipe *recipe = job->recipe;
+    json_t *options = must_have(json_object());
+
+    for (size_t i = 0; i < recipe->count; i++)
+        json_put(options, recipe->options[i].name, json_from_strings(&recipe->options[i].values));
+    return json_pack("[oooo]", json_from_text(job->command.items[0]), json_from_text(job->command.items[1]),
+                     json_from_text(recipe->config), options);
 }

@@ -21,16 +21,24 @@ struct recipe {
     enum recipe_task task;
     struct recipe_option *options; /* each name once, as it was last given */
     size_t count;
+    struct strings place; /* what the user gave of NNODES, NPROC_PER_NODE, NODE_RANK, MASTER_ADDR and MASTER_PORT */
     const char *config;   /* ms-swift's own file, as the command names it; or NULL */
-    bool partial;         /* that file is not on this machine, so an option that is absent here may yet be set */
+    bool partial;         /* that file is not here, or is Ray's, so an option that is absent may yet be set */
     struct strings env;   /* that file's ENV, which ms-swift sets where they are not set already */
     struct strings stray; /* words that belong to no option */
 };
 
 extern const struct key swift_keys[];
 
+/* Fails, saying how to run it, if what was given as a job file is ms-swift's own. */
+int recipe_refuse_as_job(struct arena *arena, const char *source, const struct node *top, struct error *err);
 /* Sets `job->recipe` if the job has one. A `swift` section becomes the job's `command`, as do its `args`. */
 int recipe_read(struct arena *arena, struct job *job, struct error *err);
+
+/* Then takes secrets out of its options, and `nodes` and `gpus` from its variables where the job has no such key. */
+int recipe_settle(struct arena *arena, struct job *job, const struct strings *shell, struct error *err);
+/* A new reference: the command with its options by name, so that their order and spelling make no difference. */
+json_t *recipe_to_json(const struct job *job);
 
 /* "megatron sft" */
 const char *recipe_command_name(const struct recipe *recipe);
@@ -51,6 +59,10 @@ bool recipe_flag(const struct recipe *recipe, const char *name, bool fallback);
 /* Whether `value` is among the option's values. */
 bool recipe_lists(const struct recipe *recipe, const char *name, const char *value);
 
+/* Ray then starts the ranks, not torchrun. */
+bool recipe_uses_ray(const struct recipe *recipe);
+/* Models and data come from Hugging Face, not ModelScope. */
+bool recipe_uses_hf(const struct job *job, const struct strings *shell);
 /* How many ranks it starts on a node with this many GPUs. NPROC_PER_NODE may ask for fewer. */
 int recipe_ranks(const struct job *job, int gpus);
 /* A variable that the job sets, in `env` or in its recipe's ENV; or NULL. */

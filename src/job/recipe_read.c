@@ -271,12 +271,30 @@ static int read_command(const struct reader *reader)
     return 0;
 }
 
+int recipe_refuse_as_job(struct arena *arena, const char *source, const struct node *top, struct error *err)
+{
+    static const char *const megatron[] = {"micro_batch_size", "global_batch_size", "tensor_model_parallel_size", "lr"};
+    const struct node_entry *sign = node_find(top, "model") ? node_find(top, "model") : node_find(top, "ENV");
+    enum recipe_trainer trainer = TRAINER_SWIFT;
+
+    if (!sign || !(node_find(top, "dataset") || node_find(top, "tuner_type") || node_find(top, "cached_dataset")) ||
+        node_find(top, "swift") || node_find(top, "script") || node_find(top, "command"))
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(megatron); i++)
+        trainer = node_find(top, megatron[i]) ? TRAINER_MEGATRON : trainer;
+
+    const struct recipe likely = {trainer, .task = node_find(top, "rlhf_type") ? TASK_RLHF : TASK_SFT};
+    return fail(err, "%s:%d: this is ms-swift's own file, which does not say its command; try `rocready run -- %s %s`",
+                source, sign->line, recipe_command_name(&likely), shell_quote(arena, source));
+}
+
 int recipe_read(struct arena *arena, struct job *job, struct error *err)
 {
     const struct reader reader = {arena, job, ARENA_NEW(arena, struct recipe), err};
 
     job->recipe = NULL;
-    if (job->swift)
-        return read_section(&reader);
-    return job->command.count ? read_command(&reader) : 0;
+    if (job->swift ? read_section(&reader) < 0 : job->command.count && read_command(&reader) < 0)
+        return -1;
+    reader.recipe->partial |= recipe_uses_ray(reader.recipe) && recipe_option(reader.recipe, "config");
+    return 0;
 }

@@ -59,6 +59,7 @@ struct strings launch_command(struct arena *arena, const struct launch *launch)
     if (!job->script) {
         strings_extend(arena, &command, job->command.count ? &job->command : &launch->entry_point);
         strings_extend(arena, &command, &job->args);
+        strings_extend(arena, &command, &launch->options);
         return command;
     }
 
@@ -89,11 +90,6 @@ struct strings launch_variables(struct arena *arena, const struct launch *launch
     env_set(arena, &variables, "PYTHONUNBUFFERED", "1");
     env_merge(arena, &variables, &launch->job->env);
     env_merge(arena, &variables, &launch->variables);
-    if (launch->job->recipe) {
-        env_set(arena, &variables, "NNODES", arena_printf(arena, "%d", job_nodes(launch->job)));
-        env_set(arena, &variables, "NPROC_PER_NODE",
-                arena_printf(arena, "%d", recipe_ranks(launch->job, launch->gpus)));
-    }
     env_set(arena, &variables, "ROCREADY_DEVICE", launch->cpu ? "cpu" : "cuda");
     env_set(arena, &variables, "ROCREADY_RUN", launch->id);
     env_set(arena, &variables, "ROCREADY_ATTEMPT", arena_printf(arena, "%d", attempt));
@@ -101,6 +97,20 @@ struct strings launch_variables(struct arena *arena, const struct launch *launch
     if (launch->resumed_from)
         env_set(arena, &variables, "ROCREADY_RESUME", launch->resumed_from);
     return variables;
+}
+
+void launch_show_place(struct arena *arena, const struct launch *launch, struct strings *variables)
+{
+    const struct joining *joining = &launch->joining;
+    const struct recipe *recipe = launch->job->recipe;
+    const char *prefix = recipe ? "" : "PET_";
+
+    if (recipe ? recipe_uses_ray(recipe) : !joining->master)
+        return;
+    env_set(arena, variables, arena_printf(arena, "%sNODE_RANK", prefix), arena_printf(arena, "%d", joining->node));
+    env_set(arena, variables, arena_printf(arena, "%sMASTER_ADDR", prefix), text_or(joining->master, "127.0.0.1"));
+    env_set(arena, variables, arena_printf(arena, "%sMASTER_PORT", prefix),
+            arena_printf(arena, "%d", joining->master ? joining->port : DEFAULT_MASTER_PORT));
 }
 
 int launch_write_probe(const char *folder, struct error *err)

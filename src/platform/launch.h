@@ -5,6 +5,8 @@
 #include "catalog/catalog.h"
 #include "job/contents.h"
 
+#define DEFAULT_MASTER_PORT 29500
+
 /* One of several machines that are joined by hand, each with a run of its own. */
 struct joining {
     int node;
@@ -63,6 +65,7 @@ struct launch {
     const char *interpreter;
     const char *python_version; /* NULL if it cannot be known before the launch */
     struct strings variables;   /* that rocready sets for this platform */
+    struct strings options;     /* that it adds to a recipe's */
     struct strings entry_point; /* the image's, for a job that names no workload of its own */
     struct hosting hosting;
     const void *settled; /* the platform's own, in the survey's arena */
@@ -95,6 +98,8 @@ struct strings launch_command(struct arena *arena, const struct launch *launch);
 const char *launch_path(struct arena *arena, const struct launch *launch, const char *name);
 /* The variables that the workload gets beyond its surroundings' own, secrets aside. */
 struct strings launch_variables(struct arena *arena, const struct launch *launch, int attempt);
+/* For a dry run, adds those by which the probe would tell this machine its place among the nodes. */
+void launch_show_place(struct arena *arena, const struct launch *launch, struct strings *variables);
 
 /* Writes the probe into a folder, after which `python FOLDER PLAN.json` runs it. */
 int launch_write_probe(const char *folder, struct error *err);

@@ -159,6 +159,7 @@ json_t *plan_attempt(const struct run *run, int attempt, int64_t spent_ms)
     json_put(plan, "requirements", requirements(launch));
     json_put(plan, "torchrun", json_boolean(launch->job->script));
     json_put(plan, "swift", json_boolean(launch->job->recipe));
+    json_put_text(plan, "output_word", launch->job->recipe ? launch->output_path : NULL);
     json_put(plan, "secrets", json_from_strings(&launch->job->secrets));
     json_put(plan, "terminal",
              launch->terminal_rows.known

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "diagnose/diagnose.h"
 #include "job/model.h"
+#include "platform/swift.h"
 #include "record/home.h"
 #include "record/record.h"
 #include "run/bench.h"
@@ -117,7 +118,8 @@ int run_prepare(const struct runs *runs, const char *platform, const struct laun
 
     if (check_secrets(run, err) < 0 || job_contents_read(arena, launch->job, launch->env, &run->contents, err) < 0 ||
         job_model(arena, launch->job, runs->catalog, launch->env, &run->facts.model, err) < 0 ||
-        run->platform->survey(arena, launch, &run->facts, err) < 0)
+        run->platform->survey(arena, launch, &run->facts, err) < 0 ||
+        swift_prepare(arena, launch, &run->facts, &run->findings, err) < 0)
         return -1;
     if (launch->joining.master && launch->hosting.joins)
         return fail(err, "%s joins the nodes itself; leave out --node-rank and --master", platform);

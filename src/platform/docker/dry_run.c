@@ -25,7 +25,6 @@ static const char *render_pull(struct arena *arena, const struct launch *launch,
 static struct strings command_of(struct arena *arena, const struct launch *launch, const struct attempt *attempt,
                                  struct strings *variables)
 {
-    const struct joining *joining = &launch->joining;
     struct parcel parcel;
     struct error ignored;
 
@@ -35,11 +34,7 @@ static struct strings command_of(struct arena *arena, const struct launch *launc
         env_merge(arena, variables, &pieces);
         return parcel_command(arena, launch, NULL);
     }
-    if (joining->master) {
-        env_set(arena, variables, "PET_NODE_RANK", arena_printf(arena, "%d", joining->node));
-        env_set(arena, variables, "PET_MASTER_ADDR", joining->master);
-        env_set(arena, variables, "PET_MASTER_PORT", arena_printf(arena, "%d", joining->port));
-    }
+    launch_show_place(arena, launch, variables);
     return launch_command(arena, launch);
 }
 

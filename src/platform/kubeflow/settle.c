@@ -40,24 +40,6 @@ static int settle_image(struct arena *arena, struct launch *launch, struct kube_
     return 0;
 }
 
-/* A path under one of the job's mounts is a way to name what is mounted there. */
-static const char *through_mounts(struct arena *arena, const struct job *job, const char *path)
-{
-    const char *place = path;
-    size_t longest = 0;
-
-    for (size_t i = 0; i < job->mounts.count; i++) {
-        const char *target = path_tidy(arena, env_name(arena, job->mounts.items[i]));
-        const char *rest = path_within(path, target);
-
-        if (rest && strlen(target) > longest) {
-            longest = strlen(target);
-            place = path_join(arena, env_value(job->mounts.items[i]), rest);
-        }
-    }
-    return place;
-}
-
 static void warn_of_outputs(struct arena *arena, struct facts *facts, const char *summary)
 {
     facts_add_incident(arena, facts, &(struct incident){.cause = "k8s-outputs-lost", .summary = summary});
@@ -70,7 +52,7 @@ static int settle_outputs(struct arena *arena, struct launch *launch, struct fac
     struct claim claim;
 
     if (text_starts(place, "/") && !launch->resumed_from)
-        place = through_mounts(arena, job, place);
+        place = text_or(job_through_mounts(arena, job, place), place);
     launch->outputs = pod_is_claim(place) || text_starts(place, "/") ? place : NULL;
     if (launch->outputs)
         launch->output_path = POD_OUTPUTS;

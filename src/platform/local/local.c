@@ -3,6 +3,7 @@
 #include "base/env.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "job/recipe.h"
 #include "machine/visibility.h"
 #include "platform/survey.h"
 
@@ -50,6 +51,9 @@ static void choose_gpus(struct arena *arena, struct launch *launch, const struct
     const struct gpu **gpus = launch->cpu ? NULL : machine_usable_gpus(arena, node->machine, &usable);
     size_t count = launch->job->gpus.known ? (size_t)launch->job->gpus.value : usable + (usable == 0);
 
+    /* Ray wants no variable to hide a GPU, and may then use any. */
+    if (launch->job->recipe && recipe_uses_ray(launch->job->recipe) && count < usable)
+        count = usable;
     launch->gpus = (int)count;
     if (launch->cpu)
         visibility_select(arena, NULL, 0, &node->variables, &launch->variables);
@@ -82,7 +86,7 @@ static const char *own_interpreter(struct arena *arena, const struct job *job, c
     const char *program = named ? process_find(arena, named, env, job->workdir) : NULL;
     const char *version = program ? text_after(path_name(program), "python") : NULL;
 
-    if (program && text_equal(path_name(program), "torchrun"))
+    if (program && (text_equal(path_name(program), "torchrun") || (job->recipe && strchr(named, '/'))))
         return process_find(arena, "./python3", env, path_parent(arena, program));
     return version && !version[strspn(version, "0123456789.t")] ? program : NULL;
 }
@@ -159,18 +163,13 @@ static const char *render_builtin(struct arena *arena, const struct launch *laun
 static const char *render(struct arena *arena, const struct launch *launch, UNUSED const struct attempt *attempt)
 {
     const struct job *job = launch->job;
-    const struct joining *joining = &launch->joining;
     struct strings variables = launch_variables(arena, launch, 1);
     struct strings command = launch_command(arena, launch);
     struct strings lines = {0};
 
     if (job->kind != JOB_RUN)
         return render_builtin(arena, launch);
-    if (joining->master) {
-        env_set(arena, &variables, "PET_NODE_RANK", arena_printf(arena, "%d", joining->node));
-        env_set(arena, &variables, "PET_MASTER_ADDR", joining->master);
-        env_set(arena, &variables, "PET_MASTER_PORT", arena_printf(arena, "%d", joining->port));
-    }
+    launch_show_place(arena, launch, &variables);
 
     strings_add(arena, &lines, arena_printf(arena, "cd %s &&", shell_quote(arena, job->workdir)));
     for (size_t i = 0; i < job->secrets.count; i++)
