@@ -13,7 +13,7 @@ import resource
 import time
 from typing import Callable
 
-from . import Json, samplers
+from . import Ending, Json, samplers
 from .log import Log
 from .loop import Loop
 from .metrics import Metrics
@@ -24,6 +24,9 @@ from .tree import Tree
 FIRST_SAMPLE_SECONDS = 0.25
 FIRST_REPORT_SECONDS = 5
 SHORTEST_GAP_SECONDS = 15
+# A training's progress is one short frame, and `status` is asked for it, so it goes far more often.
+PROGRESS_GAP_SECONDS = (2, 60)
+PROGRESS_GAP_SHARE = 0.05
 
 
 class Series:
@@ -78,6 +81,8 @@ class Figures:
         self._peers = peers
         self._started = time.monotonic()
         self._next_report: float = FIRST_REPORT_SECONDS
+        self._next_progress = 0.0
+        self._rows_reported = 0
         self._series: dict[str | None, Series] = {}
         self._reader: int | None = None
         self._unread = b""
@@ -97,6 +102,19 @@ class Figures:
             # The gaps grow with the run, so that weeks add only a few dozen reports to the log.
             self._next_report = elapsed + max(SHORTEST_GAP_SECONDS, elapsed * self._plan["gap_share"])
             self._report(interim=True)
+        training = self.metrics.training
+        if elapsed >= self._next_progress and training.progress["count"] > self._rows_reported:
+            shortest, longest = PROGRESS_GAP_SECONDS
+            self._next_progress = elapsed + min(max(shortest, elapsed * PROGRESS_GAP_SHARE), longest)
+            self._report_progress(interim=True)
+        if self._plan["world_size"] and training.world_size not in (None, self._plan["world_size"]):
+            self._loop.end(Ending("size"))
+
+    def _report_progress(self, *, interim: bool) -> None:
+        progress = self.metrics.training.progress
+        self._rows_reported = progress["count"]
+        if self._rows_reported:
+            self._peers.report({"type": "progress", "interim": interim, **progress})
 
     def _start_samplers(self) -> None:
         self._reader = -1
@@ -130,12 +148,15 @@ class Figures:
             if metric.reported != metric.count or not interim:
                 metric.reported = metric.count
                 self._peers.report({"type": "metric", **common, "name": name, **metric.describe()})
+        if not interim:
+            self._report_progress(interim=False)
         first = self._tree.first_output
         summary = {
             "first_output": None if first is None else max(0, int((first - self._started) * 1000)),
             "largest_process": largest_process,
             "detail": self.metrics.ignored,
             "service": self.service(),
+            "world_size": self.metrics.training.world_size,
         }
         self._peers.report({"type": "figures", **common, **summary})
 

@@ -1,4 +1,4 @@
-"""The numbers that a workload prints as `rocready-metric NAME=VALUE ...`, in constant memory."""
+"""The numbers that a workload prints as `rocready-metric NAME=VALUE ...` or as ms-swift's rows, in constant memory."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ import time
 from collections.abc import Iterator
 
 from . import Json
+from .training import Training
 
 TAG = b"rocready-metric "
 LONGEST_LINE = 1 << 13
 LONGEST_NAME = 64
+# With a step beside each, no more fit one frame.
+MOST_STEPPED_POINTS = 96
 # Ranks share one output, so one's line can run into the next one's tag. A logger's colours end with an escape.
 ENTRY = rb"(?s)rocready-metric (.*?)(?=[\r\n\x1b]|rocready-metric |\Z)"
 PAIR = r"([A-Za-z_][\w./@-]*)=([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf|infinity)),?"
@@ -32,19 +35,20 @@ def _finite(value: float) -> float | None:
 class Metric:
     """Keeps every value until it has too many, then every second one, then every fourth."""
 
-    def __init__(self, most_points: int) -> None:
+    def __init__(self, most_points: int, *, stepped: bool) -> None:
+        self.stepped = stepped
         self.count = 0
         self.reported = 0
         self._not_finite = 0
         self._least = math.inf
         self._greatest = -math.inf
-        self._last = (0.0, 0.0)
-        self._points: list[tuple[float, float]] = []
+        self._last = (0.0, 0.0, 0)
+        self._points: list[tuple[float, float, int]] = []
         self._stride = 1
-        self._most_points = most_points
+        self._most_points = min(most_points, MOST_STEPPED_POINTS) if stepped else most_points
 
-    def add(self, seconds: float, value: float) -> None:
-        self._last = (seconds, value)
+    def add(self, seconds: float, value: float, step: int) -> None:
+        self._last = (seconds, value, step)
         if math.isfinite(value):
             self._least, self._greatest = min(self._least, value), max(self._greatest, value)
         else:
@@ -64,8 +68,9 @@ class Metric:
             "last": _finite(self._last[1]),
             "min": _finite(self._least),
             "max": _finite(self._greatest),
-            "seconds": [round(seconds, 2) for seconds, _ in points],
-            "values": [_finite(float(f"{value:.6g}")) for _, value in points],  # short enough for one frame
+            "seconds": [round(seconds, 2) for seconds, _, _ in points],
+            "steps": [step for _, _, step in points] if self.stepped else None,
+            "values": [_finite(float(f"{value:.6g}")) for _, value, _ in points],  # short enough for one frame
         }
 
 
@@ -73,6 +78,7 @@ class Metrics:
     def __init__(self, most_names: int, most_points: int) -> None:
         self.by_name: dict[str, Metric] = {}
         self.ignored: str | None = None  # the first thing that was not taken, and why
+        self.training = Training()
         self._most_names = most_names
         self._most_points = most_points
         self._started = time.monotonic()
@@ -82,8 +88,11 @@ class Metrics:
         """Takes output whose secrets are masked, cut anywhere."""
         end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
         if end:
-            for name, value in pairs_in(self._unfinished + data[:end]):
+            lines = self._unfinished + data[:end]
+            for name, value in pairs_in(lines):
                 self.add(name, value)
+            for name, value, step in self.training.read(lines):
+                self._add_of_row(name, value, step)
             self._unfinished = b""
         self._unfinished = (self._unfinished + data[end:])[-LONGEST_LINE:]
 
@@ -93,6 +102,13 @@ class Metrics:
         elif name not in self.by_name and len(self.by_name) == self._most_names:
             self.ignored = self.ignored or f"'{name}' came after {self._most_names} other names"
         else:
-            if name not in self.by_name:
-                self.by_name[name] = Metric(self._most_points)
-            self.by_name[name].add(time.monotonic() - self._started, value)
+            if name not in self.by_name or self.by_name[name].stepped:
+                self.by_name[name] = Metric(self._most_points, stepped=False)
+            self.by_name[name].add(time.monotonic() - self._started, value, 0)
+
+    def _add_of_row(self, name: str, value: float, step: int) -> None:
+        """A name that the workload prints with the tag is its own."""
+        if name not in self.by_name and len(self.by_name) < self._most_names:
+            self.by_name[name] = Metric(self._most_points, stepped=True)
+        if name in self.by_name and self.by_name[name].stepped:
+            self.by_name[name].add(time.monotonic() - self._started, value, step)

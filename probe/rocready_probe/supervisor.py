@@ -19,6 +19,7 @@ from .joining import Hub, Spoke
 from .log import Log
 from .loop import Loop
 from .memory import kills_for_memory
+from .resuming import Resumption
 from .stacks import Stacks
 from .tree import Tree
 
@@ -97,13 +98,26 @@ class Supervisor:
             self._loop.ticks.remove(watch)
         self._peers.meet("stopping")  # no node takes another's stopping for a failure of its own
 
+    def _agree_on_start(self, command: list[str]) -> tuple[list[str], int]:
+        """Node 0 names the workload's port, and the checkpoint that a recipe continues from."""
+        resumption = Resumption(self._plan)
+        port = self._plan["port"] or (self._peers.reserve_port() if self._plan["node"] == 0 else None)
+        news = self._peers.confer(
+            "start", resumption.offer(), lambda offers: resumption.decide(offers) | {"port": port}
+        )
+        command, report = resumption.apply(news, command)
+        if report and self._plan["node"] == 0:
+            self._peers.report(report)
+        return command, int(news["port"])
+
     def _run_workload(self) -> Ending:
         """Returns how it succeeded."""
         service = self._prepare_service()
         command = [os.fsdecode(word.encode("latin-1")) for word in self._plan["command"]]
         # A platform may name the outputs by a template, which it fills in only in a variable.
         command = [os.environ["ROCREADY_OUTPUT"] if word == self._plan.get("output_word") else word for word in command]
-        env = self._workload_environment(self._peers.meet_for_port("start", self._plan["port"]))
+        command, port = self._agree_on_start(command)
+        env = self._workload_environment(port)
         if not self._plan["torchrun"]:
             self._peers.free_ports()  # torch's store can share a reserved port, but not every program can
         self._peers.report({"type": "started"})

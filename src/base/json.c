@@ -3,6 +3,7 @@
 #include "base/env.h"
 #include "base/utf8.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 json_t *json_from_text(const char *text)
@@ -14,6 +15,11 @@ json_t *json_from_text(const char *text)
 json_t *json_from_number(struct number number)
 {
     return number.known ? must_have(json_integer(number.value)) : json_null();
+}
+
+json_t *json_from_real(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
 }
 
 json_t *json_from_money(struct number money)
@@ -87,6 +93,11 @@ struct number json_money_at(const json_t *object, const char *key)
 char *json_copy_text_at(struct arena *arena, const json_t *object, const char *key)
 {
     return arena_strdup(arena, json_text_at(object, key));
+}
+
+double json_to_real(const json_t *value)
+{
+    return json_is_number(value) ? json_number_value(value) : (double)NAN;
 }
 
 struct strings json_to_strings(struct arena *arena, const json_t *array)

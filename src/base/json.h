@@ -12,6 +12,8 @@
 /* NULL gives null. Bytes that are not UTF-8, which JSON cannot hold, are written as \xNN. */
 json_t *json_from_text(const char *text);
 json_t *json_from_number(struct number number);
+/* Null unless it is finite. */
+json_t *json_from_real(double value);
 /* In dollars. */
 json_t *json_from_money(struct number money);
 json_t *json_from_strings(const struct strings *list);
@@ -29,6 +31,8 @@ const char *json_text_at(const json_t *object, const char *key);
 struct number json_number_at(const json_t *object, const char *key);
 struct number json_money_at(const json_t *object, const char *key);
 char *json_copy_text_at(struct arena *arena, const json_t *object, const char *key);
+/* NaN for what is not a number. */
+double json_to_real(const json_t *value);
 struct strings json_to_strings(struct arena *arena, const json_t *array);
 struct strings json_to_env(struct arena *arena, json_t *object);
 

@@ -2,6 +2,7 @@
 
 #include "record/record.h"
 #include "report/allocations.h"
+#include "report/progress.h"
 #include "report/records.h"
 #include "report/verdict.h"
 
@@ -15,6 +16,7 @@ static int show_one(const struct cli *cli, struct error *err)
         return -1;
     if (!cli_printed_json(cli, record)) {
         report_runs(&cli->out, list);
+        report_progress(&cli->out, list);
         report_allocations(&cli->out, record);
         report_findings(&cli->out, record);
     }
@@ -48,8 +50,10 @@ static int show_active(const struct cli *cli, struct error *err)
         return -1;
 
     json_auto_t *answer = json_pack("{so}", "records", list);
-    if (!cli_printed_json(cli, answer))
+    if (!cli_printed_json(cli, answer)) {
         report_runs(&cli->out, list);
+        report_progress(&cli->out, list);
+    }
     return 0;
 }
 
@@ -62,7 +66,8 @@ const struct cli_command command_status = {
     .name = "status",
     .summary = "show how a run stands",
     .usage = "[RUN]",
-    .about = "Shows a run's state, verdict and findings. RUN is an id, the start of one, or a name, which means the "
+    .about = "Shows a run's state, progress, verdict and findings. RUN is an id, the start of one, or a name, which "
+             "means the "
              "newest run of that name. Without it, lists the runs that are going, or else the last one.",
     .most_operands = 1,
     .run = status,

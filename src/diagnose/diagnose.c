@@ -1,6 +1,7 @@
 #include "diagnose/rules.h"
 
 #include "diagnose/traffic.h"
+#include "diagnose/training.h"
 
 enum verdict diagnose_preflight(const struct facts *facts, struct findings *out)
 {
@@ -128,8 +129,10 @@ struct outcome diagnose_attempt(const struct facts *facts, struct findings *out)
         if (facts->job->kind != JOB_RUN)
             finding->fix = "Start it again for a verdict.";
     }
+    check_world_size(facts, out);
     outcome.exit_code = check_endings(facts, out);
     check_service(facts, out);
+    check_training(facts, out);
     check_metrics(facts, out);
     check_benchmarks(facts, out);
     /* How a server takes being stopped says nothing about the job. */

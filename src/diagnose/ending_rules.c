@@ -108,6 +108,7 @@ static void check_interruption(const struct facts *facts, int node, struct findi
     case END_SERVICE:
     case END_OCCUPIED:
     case END_DONE:
+    case END_SIZE:
         break;
     }
 }

@@ -12,7 +12,7 @@ static const char *const reason_names[] = {
     [END_INSTALL] = "install", [END_STALL] = "stall",         [END_STOPPED] = "stopped", [END_WITHDRAWN] = "withdrawn",
     [END_MISSING] = "missing", [END_LOST] = "lost",           [END_REFUSED] = "refused", [END_PEER] = "peer",
     [END_ERROR] = "error",     [END_SERVED] = "served",       [END_SERVICE] = "service", [END_OCCUPIED] = "occupied",
-    [END_DONE] = "done",       [END_RESTARTED] = "restarted",
+    [END_DONE] = "done",       [END_RESTARTED] = "restarted", [END_SIZE] = "size",
 };
 
 bool facts_add_incident(struct arena *arena, struct facts *facts, const struct incident *incident)

@@ -93,6 +93,7 @@ enum end_reason {
     END_OCCUPIED,  /* something answered at its address before it was started */
     END_DONE,      /* a built-in job got through its steps */
     END_RESTARTED, /* the container was cut short, and the platform started it again */
+    END_SIZE,      /* ms-swift logged another world size than was asked for, and was stopped */
 };
 
 struct ending {

@@ -89,7 +89,8 @@ void check_job(const struct facts *facts, struct findings *out)
     check_settings(facts, out);
     check_launcher(facts, out);
     check_ranks(facts, out);
-    if (facts->nothing_to_resume)
+    /* A recipe's checkpoints may be elsewhere, and are looked for when it starts. */
+    if (facts->nothing_to_resume && !facts->job->recipe)
         findings_add(out, "nothing-to-resume",
                      "the resumed run left no outputs, so this one starts from the beginning");
 }

@@ -130,8 +130,10 @@ void check_metrics(const struct facts *facts, struct findings *out)
 {
     for (size_t i = 0; i < facts->figures.metric_count; i++) {
         const struct metric *metric = &facts->figures.metrics[i];
+        /* A training's loss has a finding of its own, which covers all that goes wrong with it. */
+        bool is_explained = metric->stepped && facts->figures.progress.not_finite_at.known;
 
-        if (metric->not_finite)
+        if (metric->not_finite && !is_explained)
             findings_add(out, "metric-not-finite", "the metric %s was NaN or infinite in %lld of %lld values",
                          metric->name, (long long)metric->not_finite, (long long)metric->count);
     }

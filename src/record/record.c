@@ -72,9 +72,9 @@ const char *record_cause(const json_t *record)
 json_t *record_summary(const json_t *record)
 {
     static const char *const keys[] = {
-        "id",         "name",        "platform",        "state",       "verdict", "findings", "exit_code",
-        "created_at", "finished_at", "job_fingerprint", "fingerprint", "outputs", "kind",     "level",
-        "part_of",    NULL,
+        "id",        "name",       "platform",    "state",           "verdict",     "findings",
+        "exit_code", "created_at", "finished_at", "job_fingerprint", "fingerprint", "outputs",
+        "kind",      "level",      "part_of",     "progress",        NULL,
     };
     return json_pick(record, keys);
 }

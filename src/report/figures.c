@@ -1,6 +1,7 @@
 #include "report/figures.h"
 
 #include "base/json.h"
+#include "report/progress.h"
 
 #include <string.h>
 
@@ -169,6 +170,8 @@ void figures_add_rows(struct grid *grid, const json_t *record)
     const char *name;
     json_t *metric;
 
+    add_row(grid, STYLE_BOLD, "progress", progress_describe(arena, record));
+    add_row(grid, STYLE_DIM, "  continued from", json_text_at(json_object_get(record, "checkpoint"), "path"));
     add_row(grid, STYLE_BOLD, "workload", describe_time(arena, workload));
     add_row(grid, STYLE_DIM, "  peak memory", describe_peaks(arena, workload));
     add_devices(grid, json_object_get(record, "nodes"));
@@ -202,6 +205,8 @@ void report_figures_briefly(const struct printer *printer, const json_t *record)
     add_phrase(&arena, &used, "at most ", describe_peaks(&arena, workload), "");
     /* A workload that was over before it could be sampled has nothing worth a line. */
     print_line(printer, "used:    ", used.count > 1 ? sentence(&arena, &used) : NULL);
+
+    print_line(printer, "trained: ", progress_describe(&arena, record));
 
     json_object_foreach (all, name, metric)
         if (metrics.count < BRIEF_METRICS)

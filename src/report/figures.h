@@ -5,5 +5,5 @@
 
 /* Adds rows to a grid of labels and values. */
 void figures_add_rows(struct grid *grid, const json_t *record);
-/* At most three lines, for the end of a run. */
+/* At most four lines, for the end of a run. */
 void report_figures_briefly(const struct printer *printer, const json_t *record);

@@ -1,6 +1,7 @@
 #include "run/attempt.h"
 
 #include "diagnose/diagnose.h"
+#include "diagnose/training.h"
 #include "record/home.h"
 #include "record/record.h"
 #include "run/backlog.h"
@@ -25,9 +26,9 @@ struct live_attempt {
     struct evidence *evidence;
     struct buffer *tail;
     struct node_log *logs;
-    int speaker; /* the node whose log is being read */
-    int64_t figures_saved_at;
-    struct strings warned; /* the summaries of what the log has said of the nodes */
+    int speaker;           /* the node whose log is being read */
+    int64_t saved_news;    /* count_news(), when the record was last saved */
+    struct strings warned; /* the summaries of what the log has said of the nodes and the training */
 };
 
 static void on_output(void *context, const char *bytes, size_t size)
@@ -41,19 +42,16 @@ static void on_output(void *context, const char *bytes, size_t size)
     log_reader_feed(attempt->keeping->reader, bytes, size);
 }
 
-/* So that a run whose keeper is lost keeps its figures. The probe's pace bounds how often, whatever the nodes. */
-static void save_new_figures(struct live_attempt *attempt)
+/* What many nodes share is said once. */
+static bool is_unsaid(struct live_attempt *attempt, const struct finding *finding)
 {
-    const struct node_facts *node = &attempt->facts->nodes[attempt->facts->own_node];
-
-    if (node->figures.at.value <= attempt->figures_saved_at || !node->figures.interim)
-        return;
-    attempt->figures_saved_at = node->figures.at.value;
-    recording_put_progress(attempt->book->record, attempt->facts);
-    logbook_save_progress(attempt->book);
+    if (strings_contain(&attempt->warned, finding->summary))
+        return false;
+    strings_add(attempt->arena, &attempt->warned, arena_strdup(attempt->arena, finding->summary));
+    return true;
 }
 
-/* Now, since a job that hangs may never get to its verdict. What many nodes share is said once. */
+/* Now, since a job that hangs may never get to its verdict. */
 static void warn_of_node(struct live_attempt *attempt, int node)
 {
     cleanup_arena struct arena arena = {0};
@@ -63,11 +61,56 @@ static void warn_of_node(struct live_attempt *attempt, int node)
     for (size_t i = 0; i < findings.count; i++) {
         const struct finding *finding = findings.items[i];
 
-        if (finding->severity != SEVERITY_WARNING || strings_contain(&attempt->warned, finding->summary))
-            continue;
-        strings_add(attempt->arena, &attempt->warned, arena_strdup(attempt->arena, finding->summary));
-        logbook_note(attempt->book, "warning: on node %d, %s [%s]", node, finding->summary, finding->cause);
+        if (finding->severity == SEVERITY_WARNING && is_unsaid(attempt, finding))
+            logbook_note(attempt->book, "warning: on node %d, %s [%s]", node, finding->summary, finding->cause);
     }
+}
+
+/* In the log and in `status`, while there are still hours to be saved. */
+static void tell_of_training(struct live_attempt *attempt)
+{
+    cleanup_arena struct arena arena = {0};
+    struct findings findings = {.arena = &arena, .catalog = attempt->evidence->catalog};
+
+    findings_extend(&findings, &attempt->keeping->run->findings);
+
+    size_t earlier = findings.count;
+    check_training(attempt->facts, &findings);
+    for (size_t i = earlier; i < findings.count; i++) {
+        const struct finding *finding = findings.items[i];
+
+        if (is_unsaid(attempt, finding))
+            logbook_note(attempt->book, "%s%s [%s]", finding->severity == SEVERITY_WARNING ? "warning: " : "",
+                         finding->summary, finding->cause);
+    }
+    json_put(attempt->book->record, "findings", findings_to_json(&findings));
+}
+
+/* It grows with each interim report of this node, the first and the last: nearly always, one prints the metrics. */
+static int64_t count_news(const struct facts *facts)
+{
+    const int nodes[] = {facts->own_node, 0, job_nodes(facts->job) - 1};
+    int64_t news = facts->figures.progress.rows + (facts->figures.resumption.folder != NULL);
+
+    for (size_t i = 0; i < COUNT_OF(nodes); i++)
+        news += facts->nodes[nodes[i]].figures.at.value;
+    return news;
+}
+
+/* For `status`, and for a run whose keeper is lost. The probe's pace bounds how often, whatever the nodes. */
+static void save_new_figures(struct live_attempt *attempt)
+{
+    const struct node_figures *own = &attempt->facts->nodes[attempt->facts->own_node].figures;
+    int64_t news = count_news(attempt->facts);
+
+    if (news == attempt->saved_news)
+        return;
+    attempt->saved_news = news;
+    tell_of_training(attempt);
+    if (own->at.known && !own->interim)
+        return;
+    recording_put_progress(attempt->book->record, attempt->facts);
+    logbook_save_progress(attempt->book);
 }
 
 static const struct machine *machine_of(const struct facts *facts, const struct frame *frame)

@@ -1,8 +1,9 @@
 #include "run/figures.h"
 
 #include "base/json.h"
+#include "diagnose/training.h"
+#include "run/training.h"
 
-#include <math.h>
 #include <sys/param.h>
 
 enum {
@@ -88,15 +89,11 @@ json_t *figures_devices(const struct facts *facts)
 
 json_t *figures_plan(const struct facts *facts)
 {
-    return json_pack("{si si si sf so so so}", "points", (int)points_for(facts), "metric_points", MOST_POINTS,
+    return json_pack("{si si si sf so so so so}", "points", (int)points_for(facts), "metric_points", MOST_POINTS,
                      "metrics", MOST_METRICS, "gap_share", job_nodes(facts->job) <= FEW_NODES ? 0.25 : 1.0, "devices",
                      figures_devices(facts), "gpu_columns", columns_to_json(0, facts->cpu ? 0 : COLUMN_HOST),
-                     "host_columns", columns_to_json(COLUMN_HOST, COLUMN_COUNT));
-}
-
-static double real_or_nan(const json_t *value)
-{
-    return json_is_number(value) ? json_number_value(value) : (double)NAN;
+                     "host_columns", columns_to_json(COLUMN_HOST, COLUMN_COUNT), "world_size",
+                     json_from_number(training_world_size(facts)));
 }
 
 static struct series *find_series(struct arena *arena, struct node_figures *figures, const char *device)
@@ -157,26 +154,38 @@ static struct metric *find_metric(struct arena *arena, struct job_figures *figur
     return metric;
 }
 
+/* What the workload prints with the tag goes before ms-swift's rows; then the lowest node, and its newest report. */
+static bool supersedes(const struct metric *metric, bool stepped, int node, int64_t count)
+{
+    if (metric->count && stepped != metric->stepped)
+        return !stepped;
+    return node == metric->node ? count > metric->count : node < metric->node;
+}
+
 static void read_metric(struct arena *arena, const json_t *message, int node, struct job_figures *figures)
 {
     const char *name = json_text_at(message, "name");
     const json_t *seconds = json_object_get(message, "seconds");
     const json_t *values = json_object_get(message, "values");
+    const json_t *steps = json_object_get(message, "steps");
+    bool stepped = json_is_array(steps);
     int64_t count = json_number_at(message, "count").value;
     struct metric *metric = text_is_label(name) && count > 0 ? find_metric(arena, figures, name, node) : NULL;
 
-    if (!metric || node > metric->node || (node == metric->node && count <= metric->count))
+    if (!metric || !supersedes(metric, stepped, node, count))
         return;
+    metric->stepped = stepped;
     metric->node = node;
     metric->count = count;
     metric->not_finite = json_number_at(message, "not_finite").value;
-    metric->last = real_or_nan(json_object_get(message, "last"));
-    metric->least = real_or_nan(json_object_get(message, "min"));
-    metric->greatest = real_or_nan(json_object_get(message, "max"));
+    metric->last = json_to_real(json_object_get(message, "last"));
+    metric->least = json_to_real(json_object_get(message, "min"));
+    metric->greatest = json_to_real(json_object_get(message, "max"));
     metric->points = MIN(json_array_size(seconds), MOST_POINTS);
     for (size_t i = 0; i < metric->points; i++) {
-        metric->seconds[i] = real_or_nan(json_array_get(seconds, i));
-        metric->values[i] = real_or_nan(json_array_get(values, i));
+        metric->seconds[i] = json_to_real(json_array_get(seconds, i));
+        metric->values[i] = json_to_real(json_array_get(values, i));
+        metric->steps[i] = json_integer_value(json_array_get(steps, i));
     }
 }
 
@@ -200,7 +209,7 @@ static void read_service(const json_t *message, struct service_result *result)
         .load_ms = json_number_at(message, "load").value,
     };
     for (size_t i = 0; i < LATENCY_COUNT; i++)
-        result->latency_ms[i] = real_or_nan(json_array_get(json_object_get(message, "latency"), i));
+        result->latency_ms[i] = json_to_real(json_array_get(json_object_get(message, "latency"), i));
 }
 
 static void read_summary(struct arena *arena, const json_t *message, int node, struct facts *facts)
@@ -214,6 +223,7 @@ static void read_summary(struct arena *arena, const json_t *message, int node, s
     figures->interim = json_is_true(json_object_get(message, "interim"));
     figures->first_output_ms = json_number_at(message, "first_output");
     figures->largest_process = number_or(json_number_at(message, "largest_process"), figures->largest_process);
+    figures->world_size = number_or(json_number_at(message, "world_size"), figures->world_size);
     if (!figures->ignored_metric)
         figures->ignored_metric = json_copy_text_at(arena, message, "detail");
     if (node == 0)
@@ -230,4 +240,8 @@ void figures_read(struct arena *arena, const json_t *message, int node, struct f
         read_metric(arena, message, node, &facts->figures);
     else if (text_equal(type, "figures"))
         read_summary(arena, message, node, facts);
+    else if (text_equal(type, "progress"))
+        training_read_progress(message, node, &facts->figures.progress);
+    else if (text_equal(type, "resume"))
+        training_read_resumption(arena, message, &facts->figures.resumption);
 }

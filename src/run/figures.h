@@ -21,5 +21,5 @@ bool column_holds_peaks(enum column column);
 /* Whether a record has room for this node's links, of which there is one for each pair of GPUs. */
 bool figures_keep_links(const struct facts *facts, int node);
 
-/* figures_record.c. Sets `workload` and `service`, and adds `telemetry` and `links` to the record's nodes. */
+/* figures_record.c. Sets the record's keys of figures, and adds `telemetry` and `links` to its nodes. */
 void figures_record(json_t *record, const struct facts *facts);

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "machine/sensors.h"
+#include "run/training.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -26,11 +27,6 @@ struct readings {
 static struct number larger(struct number a, struct number b)
 {
     return !a.known || (b.known && b.value > a.value) ? b : a;
-}
-
-static json_t *real_or_null(double value)
-{
-    return isfinite(value) ? json_real(value) : json_null();
 }
 
 static const struct series *series_of(const struct node_facts *node, const char *device)
@@ -186,7 +182,16 @@ static json_t *reals_to_json(const double *values, size_t count)
     json_t *list = json_array();
 
     for (size_t i = 0; i < count; i++)
-        json_array_append_new(list, real_or_null(values[i]));
+        json_array_append_new(list, json_from_real(values[i]));
+    return list;
+}
+
+static json_t *steps_to_json(const struct metric *metric)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < metric->points; i++)
+        json_array_append_new(list, json_integer(metric->steps[i]));
     return list;
 }
 
@@ -198,11 +203,13 @@ static json_t *metrics_to_json(const struct job_figures *figures)
         const struct metric *metric = &figures->metrics[i];
 
         json_put(metrics, metric->name,
-                 json_pack("{so sI so so si so so}", "last", real_or_null(metric->last), "count",
-                           (json_int_t)metric->count, "min", real_or_null(metric->least), "max",
-                           real_or_null(metric->greatest), "node", metric->node, "seconds",
+                 json_pack("{so sI so so si so so}", "last", json_from_real(metric->last), "count",
+                           (json_int_t)metric->count, "min", json_from_real(metric->least), "max",
+                           json_from_real(metric->greatest), "node", metric->node, "seconds",
                            reals_to_json(metric->seconds, metric->points), "values",
                            reals_to_json(metric->values, metric->points)));
+        if (metric->stepped)
+            json_put(json_object_get(metrics, metric->name), "steps", steps_to_json(metric));
     }
     return metrics;
 }
@@ -257,7 +264,7 @@ static json_t *service_to_json(const struct facts *facts)
     json_t *object = json_pack("{so}", "startup_ms", json_from_number(result->startup_ms));
     json_t *latency = json_object();
     for (size_t i = 0; i < LATENCY_COUNT; i++)
-        json_put(latency, names[i], real_or_null(result->latency_ms[i]));
+        json_put(latency, names[i], json_from_real(result->latency_ms[i]));
     json_put(object, "requests", json_from_number((struct number){loaded, result->requests}));
     json_put(object, "errors", json_from_number((struct number){loaded, result->errors}));
     json_put(object, "per_second",
@@ -282,4 +289,5 @@ void figures_record(json_t *record, const struct facts *facts)
     }
     json_put(record, "workload", workload_to_json(facts, peaks));
     json_put(record, "service", service_to_json(facts));
+    training_record(record, facts);
 }

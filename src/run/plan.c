@@ -6,6 +6,7 @@
 #include "machine/manifest.h"
 #include "machine/place.h"
 #include "run/figures.h"
+#include "run/training.h"
 #include "run/verify.h"
 
 #include <sys/param.h>
@@ -168,6 +169,7 @@ json_t *plan_attempt(const struct run *run, int attempt, int64_t spent_ms)
     json_put(plan, "checks", checks(&run->facts));
     json_put(plan, "timeouts", timeouts(launch, refusal != NULL, spent_ms));
     json_put(plan, "figures", figures_plan(&run->facts));
+    json_put(plan, "resume", training_resume_plan(launch));
     json_put(plan, "service", service_plan(launch->job));
     verify_put_plan(plan, &run->facts);
     put_gathering(plan, &run->facts);

@@ -78,6 +78,8 @@ json_t *recording_begin(const struct run *run)
     json_put(record, "nodes", json_array());
     json_put(record, "workload", json_null());
     json_put(record, "service", json_null());
+    json_put(record, "progress", json_null());
+    json_put(record, "checkpoint", json_null());
     json_put(record, "compatibility", json_null());
     json_put_text(record, "rocready", ROCREADY_VERSION);
     json_put(record, "format", json_integer(RECORD_FORMAT));

@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "diagnose/diagnose.h"
+#include "diagnose/training.h"
 #include "job/model.h"
 #include "platform/swift.h"
 #include "record/home.h"
@@ -132,6 +133,8 @@ int run_prepare(const struct runs *runs, const char *platform, const struct laun
     if (launch->job->kind == JOB_BENCH && bench_plan(runs, &run->facts, err) < 0)
         return -1;
     run->verdict = diagnose_preflight(&run->facts, &run->findings);
+    if (launch->dry_run && launch->resumed_from)
+        foresee_resuming(&run->facts, &run->findings);
     run->forced = launch->force && can_be_forced(&run->findings) && findings_overrule(&run->findings);
     if (run->forced)
         run->verdict = VERDICT_UNKNOWN;

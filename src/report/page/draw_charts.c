@@ -1,4 +1,4 @@
-/* Lines over time or over message sizes, and bars. */
+/* Lines over time, steps or message sizes, and bars. */
 #include "report/page/draw.h"
 
 #include "base/utf8.h"
@@ -53,6 +53,17 @@ static struct axis time_axis(double most)
     return axis;
 }
 
+/* A step has no parts. */
+static struct axis step_axis(double least, double most)
+{
+    struct axis axis = round_axis(least, least + fmax((most - least) * 0.8, 4), 1, NULL);
+
+    axis.step = fmax(floor(axis.step), 1);
+    axis.least = floor(least / axis.step) * axis.step;
+    axis.ticks = fmax((most - axis.least) / axis.step, 1);
+    return axis;
+}
+
 /* In powers of two. */
 static struct axis size_axis(double least, double most)
 {
@@ -99,6 +110,8 @@ static struct plot fit_plot(struct arena *arena, const struct picture *picture)
 
     struct plot plot = {picture->over_sizes ? size_axis(x.least, x.most) : time_axis(x.most),
                         value_axis(y.least, y.most, picture->unit), picture->over_sizes, LEFT};
+    if (picture->over_steps)
+        plot.x = step_axis(x.least, x.most);
     for (int i = 0; i <= plot.y.ticks; i++)
         plot.left = fmax(plot.left, (double)(strlen(tick_label(arena, &plot.y, i)) + 1) * LETTER);
     return plot;
@@ -115,6 +128,17 @@ static double down(const struct plot *plot, double y)
     return BOTTOM - (y - plot->y.least) / plot->y.step / plot->y.ticks * (BOTTOM - TOP);
 }
 
+static const char *label_across(struct arena *arena, const struct plot *plot, int tick)
+{
+    double x = plot->x.least + tick * plot->x.step;
+
+    if (plot->logarithmic)
+        return figure_text(arena, exp2(x), UNIT_BYTES);
+    if (!plot->x.unit)
+        return arena_printf(arena, "%.0f", x);
+    return arena_printf(arena, "%s %s", tick_label(arena, &plot->x, tick), plot->x.unit);
+}
+
 static void draw_axes(struct canvas *canvas, const struct plot *plot)
 {
     for (int i = 0; i <= plot->y.ticks; i++) {
@@ -126,11 +150,9 @@ static void draw_axes(struct canvas *canvas, const struct plot *plot)
     canvas_text(canvas, plot->left - 6, 12, "end", plot->y.unit);
     for (int i = 0; i <= plot->x.ticks; i++) {
         double x = plot->x.least + i * plot->x.step;
-        const char *label = plot->logarithmic ? figure_text(canvas->arena, exp2(x), UNIT_BYTES)
-                                              : arena_printf(canvas->arena, "%s %s",
-                                                             tick_label(canvas->arena, &plot->x, i), plot->x.unit);
 
-        canvas_text(canvas, across(plot, plot->logarithmic ? exp2(x) : x), HEIGHT - 4, "middle", label);
+        canvas_text(canvas, across(plot, plot->logarithmic ? exp2(x) : x), HEIGHT - 4, "middle",
+                    label_across(canvas->arena, plot, i));
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "qualify/figures.h"
 #include "record/record.h"
+#include "report/progress.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -11,7 +12,7 @@ enum { MOST_INTERVALS = 128, MOST_METRIC_CHARTS = 12 };
 
 struct series {
     const char *name;
-    const json_t *seconds;
+    const json_t *seconds; /* or steps */
     const json_t *values;
 };
 
@@ -118,6 +119,13 @@ static void add_use(struct outline *outline, const json_t *nodes)
     }
 }
 
+/* These have their charts, however many metrics come before them. */
+static bool is_headline(const char *name)
+{
+    static const char *const names[] = {"loss", "eval_loss", "reward", "seconds_per_step", "memory_gib"};
+    return TEXT_LOOKUP(names, name, COUNT_OF(names)) < COUNT_OF(names);
+}
+
 static void add_metrics(struct outline *outline, json_t *metrics)
 {
     size_t charts = 0;
@@ -129,16 +137,20 @@ static void add_metrics(struct outline *outline, json_t *metrics)
     struct block *table =
         outline_table(outline, NULL, (const char *[]){"Metric", ">Last", ">Lowest", ">Highest", ">Values", NULL});
     json_object_foreach (metrics, name, metric) {
-        const struct series series = {NULL, json_object_get(metric, "seconds"), json_object_get(metric, "values")};
+        const json_t *steps = json_object_get(metric, "steps");
+        const struct series series = {NULL, steps ? steps : json_object_get(metric, "seconds"),
+                                      json_object_get(metric, "values")};
 
         block_cell(table, name);
         block_cell(table, text_or(figure_text(outline->arena, figure_at(metric, "last"), NULL), "not finite"));
         block_figure(table, metric, "min", NULL);
         block_figure(table, metric, "max", NULL);
         block_figure(table, metric, "count", NULL);
-        if (json_array_size(series.values) > 1 && charts++ < MOST_METRIC_CHARTS) {
-            struct picture *chart = outline_picture(outline, PICTURE_CHART, name);
+        if (json_array_size(series.values) > 1 && (is_headline(name) || charts++ < MOST_METRIC_CHARTS)) {
+            struct picture *chart = outline_picture(outline, PICTURE_CHART,
+                                                    steps ? arena_printf(outline->arena, "%s, by step", name) : name);
 
+            chart->over_steps = steps;
             chart->from_zero = false;
             add_line(chart, &series);
         }
@@ -184,6 +196,24 @@ static void add_service(struct outline *outline, const json_t *service)
                                                       : "Latency runs from a check's start to its exit.";
 }
 
+static void add_training(struct outline *outline, const json_t *record)
+{
+    const json_t *checkpoint = json_object_get(record, "checkpoint");
+    struct progress_figures figures = progress_figures(outline->arena, record);
+
+    outline_add(outline, BLOCK_SECTION, "Training");
+
+    struct block *headlines = outline_add(outline, BLOCK_HEADLINES, NULL);
+    block_field(headlines, "step", figures.step);
+    block_field(headlines, "loss", figures.loss);
+    block_field(headlines, "evaluation loss", figures.eval_loss);
+    block_field(headlines, "reward", figures.reward);
+    block_field(headlines, "speed", figures.speed);
+    block_field(headlines, "memory reserved", figures.memory);
+    block_field(headlines, "time left", figures.left);
+    add_figure(headlines, "continued from step", checkpoint, "step", NULL);
+}
+
 void page_add_workload(struct outline *outline, const json_t *record)
 {
     const json_t *workload = json_object_get(record, "workload");
@@ -191,6 +221,7 @@ void page_add_workload(struct outline *outline, const json_t *record)
 
     if (json_is_object(json_object_get(record, "service")))
         add_service(outline, json_object_get(record, "service"));
+    add_training(outline, record);
     outline_add(outline, BLOCK_SECTION, "Workload");
 
     struct block *headlines = outline_add(outline, BLOCK_HEADLINES, NULL);

@@ -41,6 +41,7 @@ struct picture {
     enum picture_kind kind;
     const char *unit; /* of the values; of devices, what one is called */
     bool over_sizes;  /* a chart's x is bytes, not seconds */
+    bool over_steps;  /* or a training's steps */
     bool from_zero;
     struct chart_line *lines;
     size_t line_count;
