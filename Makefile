@@ -5,6 +5,9 @@ PEERS := $(BUILD)/peers
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
+PREFIX ?= /usr/local
+# Not every shell expands the ~ in PREFIX=~/.local.
+INSTALL_PREFIX = $(PREFIX:~/%=$(HOME)/%)
 FUZZ_SECONDS ?= 600
 # More than a small machine has cores: most tests on real servers are waiting.
 PLATFORM_WORKERS ?= 4
@@ -15,8 +18,11 @@ C_FILES = $(shell find src tests -name '*.[ch]')
 SCRIPTS = .ci/run $(wildcard scripts/*.sh tests/beds/*.sh)
 # The interpreter of an environment that has PyTorch, made if there is none.
 TORCH_PYTHON = python=$$(scripts/torch-python.sh $(BUILD)/rocready cpu)
+# Under `sudo make install` the checkout's owner does any building, so that nothing in it becomes root's.
+AS_OWNER = $(if $(filter $(SUDO_UID),$(shell [ "$$(id -u)" = 0 ] && stat -c %u .)),sudo -u '$(SUDO_USER)')
 
 MAKEFLAGS += --no-print-directory
+.PHONY: install package test-hardware test-fresh
 .PHONY: all run test test-unit test-e2e test-platforms prefetch bed lint fuzz format docs bench clean
 
 all:
@@ -27,6 +33,18 @@ all:
 run: all
 	@scripts/packages.sh python data
 	@scripts/run-example.sh $(BUILD)/rocready $(if $(CPU),cpu)
+
+install:
+	@scripts/packages.sh build
+	@$(AS_OWNER) $(MAKE) all NO_INSTALL=1 BUILD='$(BUILD)' CMAKE_FLAGS='$(CMAKE_FLAGS)'
+	@$(AS_OWNER) touch $(BUILD)/install_manifest.txt
+	@umask 022 && DESTDIR='$(DESTDIR)' cmake --install $(BUILD) --strip --prefix '$(INSTALL_PREFIX)' >/dev/null
+	@echo "Installed $(DESTDIR)$(INSTALL_PREFIX)/bin/rocready; $(BUILD)/install_manifest.txt lists all the files."
+
+package: all
+	@scripts/packages.sh package
+	@umask 022 && cd $(BUILD) && cpack -B packages >/dev/null
+	@ls $(BUILD)/packages/rocready*
 
 test: test-unit test-e2e
 
@@ -43,13 +61,21 @@ test-e2e: all $(TOOLS)/ready
 	    $(PYTEST_FLAGS)
 
 test-platforms: all $(TOOLS)/ready
-	@scripts/packages.sh test llvm beds data engines
+	@scripts/packages.sh test package installs llvm beds data engines
 	@scripts/fetch-peers.sh $(PEERS)
 	@scripts/fetch-prism.sh $(PEERS)
 	@scripts/fetch-specimens.sh $(PEERS)/debian $(SMALL_SPECIMENS)
 	@$(TORCH_PYTHON) && ROCREADY_PYTHON=$$python $(MAKE) prefetch
 	@$(TORCH_PYTHON) && ROCREADY_PYTHON=$$python $(TOOLS)/bin/pytest -n $(PLATFORM_WORKERS) --dist loadgroup \
 	    -m platforms $(PYTEST_FLAGS)
+
+test-hardware: all
+	@scripts/packages.sh python data
+	@scripts/test-hardware.sh $(BUILD)/rocready rocready-hardware.tar.gz
+
+test-fresh:
+	@scripts/packages.sh fresh
+	@scripts/fresh-machine.sh
 
 # The slow downloads and builds. This may run in the background beside any other target, which then waits for it.
 prefetch:

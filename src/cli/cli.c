@@ -8,11 +8,19 @@
 #include <string.h>
 
 const struct cli_command *const cli_commands[] = {
-    &command_run,     &command_verify,  &command_bench,    &command_init,     &command_status,
-    &command_logs,    &command_stop,    &command_fetch,    &command_rm,       &command_records,
-    &command_diff,    &command_qualify, &command_gate,     &command_doctor,   &command_explain,
-    &command_install, &command_image,   &command_shell,    &command_inspect,  &command_gpus,
-    &command_topo,    &command_top,     &command_exporter, &command_snapshot, NULL,
+    &command_run,        &command_verify,
+    &command_bench,      &command_init,
+    &command_status,     &command_logs,
+    &command_stop,       &command_fetch,
+    &command_rm,         &command_records,
+    &command_diff,       &command_qualify,
+    &command_gate,       &command_doctor,
+    &command_explain,    &command_install,
+    &command_image,      &command_shell,
+    &command_inspect,    &command_gpus,
+    &command_topo,       &command_top,
+    &command_exporter,   &command_snapshot,
+    &command_completion, NULL,
 };
 
 const struct option cli_common_options[] = {

@@ -33,6 +33,15 @@ static const struct platform_template platform_templates[] = {
      "]}`."},
 };
 
+struct strings init_templates(struct arena *arena)
+{
+    struct strings names = template_names(arena);
+
+    for (size_t i = 0; i < COUNT_OF(platform_templates); i++)
+        strings_add(arena, &names, platform_templates[i].name);
+    return names;
+}
+
 static int write_for_platform(const struct cli *cli, const struct platform_template *template, struct error *err)
 {
     const struct catalog *catalog = cli_load_catalog(cli, err);
@@ -56,7 +65,13 @@ static int init(struct cli *cli, struct error *err)
             return write_for_platform(cli, &platform_templates[i], err);
     if (cli_flag(cli, "image"))
         return fail(err, "--image goes with the template " RUNTIME_TEMPLATE " or " PRESET_TEMPLATE);
-    if (template_write(cli->arena, text_or(cli_operand(cli, 0), "basic"), &written, err) < 0)
+
+    const char *name = text_or(cli_operand(cli, 0), "basic");
+    struct strings names = init_templates(cli->arena);
+    if (!strings_contain(&names, name))
+        return fail(err, "there is no template '%s'; the templates are %s", name,
+                    strings_join(cli->arena, &names, ", "));
+    if (template_write(cli->arena, name, &written, err) < 0)
         return -1;
 
     json_auto_t *answer = json_pack("{so}", "files", json_from_strings(&written));

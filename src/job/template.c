@@ -39,7 +39,7 @@ static const char *with_script(struct arena *arena, const char *text, const char
                         at + strlen(line));
 }
 
-static int refuse_name(struct arena *arena, const char *name, struct error *err)
+struct strings template_names(struct arena *arena)
 {
     struct strings names = {0};
 
@@ -47,8 +47,7 @@ static int refuse_name(struct arena *arena, const char *name, struct error *err)
         if (path_within(file->path, TEMPLATES))
             strings_add(arena, &names, path_name(path_parent(arena, file->path)));
     strings_sort_unique(&names);
-    strings_add(arena, &names, RUNTIME_TEMPLATE);
-    return fail(err, "there is no template '%s'; the templates are %s", name, strings_join(arena, &names, ", "));
+    return names;
 }
 
 int template_write(struct arena *arena, const char *name, struct strings *written, struct error *err)
@@ -67,8 +66,6 @@ int template_write(struct arena *arena, const char *name, struct strings *writte
         strings_add(arena, written, target);
         strings_add(arena, &texts, own_script ? with_script(arena, file->text, own_script) : file->text);
     }
-    if (texts.count == 0)
-        return refuse_name(arena, name, err);
     for (size_t i = 0; i < texts.count; i++)
         if (file_create(written->items[i], texts.items[i], strlen(texts.items[i]), 0666, err) < 0)
             return -1;

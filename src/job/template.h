@@ -7,5 +7,6 @@
 /* The one template that is not a job. Its platform writes it. */
 #define RUNTIME_TEMPLATE "kubeflow-runtime"
 
-/* Writes a template's files into the current folder, or none if one of them is already there. */
+struct strings template_names(struct arena *arena);
+/* Writes one such template's files into the current folder, or none if one of them is already there. */
 int template_write(struct arena *arena, const char *name, struct strings *written, struct error *err);

@@ -9,16 +9,24 @@
 static const struct platform *const platforms[] = {&local_platform, &docker_platform, &kubeflow_platform,
                                                    &polyaxon_platform, &salad_platform};
 
+struct strings platform_names(struct arena *arena)
+{
+    struct strings names = {0};
+
+    for (size_t i = 0; i < COUNT_OF(platforms); i++)
+        strings_add(arena, &names, platforms[i]->name);
+    return names;
+}
+
 const struct platform *platform_find(const char *name, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
-    struct strings names = {0};
 
-    for (size_t i = 0; i < COUNT_OF(platforms); i++) {
+    for (size_t i = 0; i < COUNT_OF(platforms); i++)
         if (text_equal(platforms[i]->name, name))
             return platforms[i];
-        strings_add(&arena, &names, platforms[i]->name);
-    }
+
+    struct strings names = platform_names(&arena);
     error_set(err, "this version cannot run on %s; --on takes %s", name, strings_join(&arena, &names, ", "));
     return NULL;
 }

@@ -92,6 +92,7 @@ struct platform {
     int (*sweep)(struct arena *arena, const struct launch *launch, json_t *swept, struct error *err);
 };
 
+struct strings platform_names(struct arena *arena);
 /* NULL, with an error, if this version has no such platform. */
 const struct platform *platform_find(const char *name, struct error *err);
 /* A new reference: {removed, failed, left}, from every platform that sweeps. */

@@ -72,6 +72,8 @@ class Gpus(torch.overrides.TorchFunctionMode):
             return function(*args, **kwargs)
         if name == "__get__" and function.__self__.__name__ == "device":
             return torch.device("cuda", gpu)
+        if name == "empty" and args[:1] == (2**50,):
+            raise torch.OutOfMemoryError("HIP out of memory. Tried to allocate 1048576.00 GiB. GPU 0 has 192.00 GiB.")
         if name == "cpu":
             return args[0].clone()
 
