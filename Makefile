@@ -23,7 +23,7 @@ AS_OWNER = $(if $(filter $(SUDO_UID),$(shell [ "$$(id -u)" = 0 ] && stat -c %u .
 
 MAKEFLAGS += --no-print-directory
 .PHONY: install package test-hardware test-fresh
-.PHONY: all run test test-unit test-e2e test-platforms prefetch bed lint fuzz format docs bench clean
+.PHONY: all run test test-unit test-e2e test-platforms prefetch bed lint fuzz format docs pins bench clean
 
 all:
 	@scripts/packages.sh build
@@ -118,6 +118,9 @@ format: $(TOOLS)/ready
 docs: all
 	$(BUILD)/rocready explain --causes > docs/causes.md
 	$(BUILD)/rocready init --schema > docs/job.schema.json
+
+pins:
+	@RENEW_PINS=1 $(MAKE) test-e2e PYTEST_FLAGS=tests/e2e/test_pins.py
 
 bench: all $(TOOLS)/ready prefetch
 	@scripts/packages.sh python data bench llvm test beds

@@ -26,6 +26,21 @@ AFTER_RESTART = 100_000_000
 MASK = b"***"
 # Masking anything shorter would wreck the log and reveal the value.
 SHORTEST_SECRET = 4
+PASSWORD_IN_ADDRESS = rb"://[^/:@\s]*:([^/\s]{8,})@|://([^/:\s]{20,})@"
+
+
+def _secrets(plan: Json) -> list[bytes]:
+    """Longest first. A workload may print all its variables, and most of them are not the job's."""
+    values = set()
+    for name in os.environ:
+        value = os.environb[os.fsencode(name)].strip()
+        shortest = [length for ending, length in plan["endings"].items() if name.upper().endswith(ending)]
+        if name in plan["names"] or (shortest and len(value) >= min(shortest) and not value.startswith((b"<", b"/"))):
+            values.add(value)
+        values |= {password or token for password, token in re.findall(PASSWORD_IN_ADDRESS, value)}
+    # A key of several lines can be printed a line at a time, or with its line ends escaped.
+    values |= {line for value in values for line in value.splitlines() if len(line) >= 2 * SHORTEST_SECRET}
+    return sorted((value for value in values if len(value) >= SHORTEST_SECRET), key=len, reverse=True)
 
 
 class Log:
@@ -39,10 +54,7 @@ class Log:
         self._essentials = diary.frames
         self._held = b""
         self._mid_line = False
-        values = {os.environb.get(name.encode(), b"").strip() for name in plan["secrets"]}
-        # A key of several lines can be printed a line at a time, or with its line ends escaped.
-        values |= {line for value in values for line in value.splitlines() if len(line) >= 2 * SHORTEST_SECRET}
-        self._secrets = sorted((v for v in values if len(v) >= SHORTEST_SECRET), key=len, reverse=True)
+        self._secrets = _secrets(plan["secrets"])
         loop.watch(STDOUT, self._lose_reader, events=0)
 
     def _lose_reader(self) -> None:

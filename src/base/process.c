@@ -19,6 +19,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* Linux allows a new process no more. */
+#define ARGUMENTS_MAX_SIZE (6 * MIB)
+
 char *process_find(struct arena *arena, const char *name, const struct strings *env, const char *folder)
 {
     const char *search = strchr(name, '/') ? "." : text_or(env_get(env, "PATH"), "/usr/bin:/bin");
@@ -196,19 +199,41 @@ size_t process_signal_children(int number)
     return count;
 }
 
-void process_set_title(const char *title)
+/* How many bytes argv takes from program_invocation_name on; 0 if it may not be written. */
+static size_t arguments_size(void)
 {
-    cleanup_buffer struct buffer arguments = {.limit = 4 * MIB};
+    cleanup_buffer struct buffer arguments = {.limit = ARGUMENTS_MAX_SIZE};
     struct error ignored;
 
-    prctl(PR_SET_NAME, title);
-    if (file_read("/proc/self/cmdline", &arguments, &ignored) < 0 || arguments.size == 0)
-        return;
+    if (file_read("/proc/self/cmdline", &arguments, &ignored) < 0)
+        return 0;
     /* Started through the loader or an emulator, argv is not where the kernel says. */
-    if (!text_equal(arguments.data, program_invocation_name))
+    return text_equal(arguments.data, program_invocation_name) ? arguments.size : 0;
+}
+
+void process_hide_argument(const char *secret)
+{
+    if (!secret || !*secret)
         return;
-    memset(program_invocation_name, 0, arguments.size);
-    snprintf(program_invocation_name, arguments.size, "%s", title);
+
+    size_t length = strlen(secret);
+    char *end = program_invocation_name + arguments_size();
+
+    /* Not in argv[0], by which arguments_size() knows the place. */
+    for (char *at = strchr(program_invocation_name, 0); at < end; at += length) {
+        if (!(at = memmem(at, (size_t)(end - at), secret, length)))
+            return;
+        memset(at, '*', length);
+    }
+}
+
+void process_set_title(const char *title)
+{
+    size_t size = arguments_size();
+
+    prctl(PR_SET_NAME, title);
+    memset(program_invocation_name, 0, size);
+    snprintf(program_invocation_name, size, "%s", title);
 }
 
 static void close_between(int first, int last)

@@ -52,6 +52,8 @@ void process_adopt_orphans(void);
 /* Signals every child of this process, and returns how many there are. */
 size_t process_signal_children(int number);
 
+/* Writes stars over this text in the process's own arguments, which any user can read. NULL is passed over. */
+void process_hide_argument(const char *secret);
 /* For a forked child: overwrites its argv, so that `pkill -f` aimed at the command does not find it too. */
 void process_set_title(const char *title);
 /* For a forked child: points the standard streams at /dev/null, and closes all else but these two. */

@@ -91,7 +91,9 @@ static const char *file_to_read(const struct cli *cli)
 
     if (!operand)
         return fd_has_input(STDIN_FILENO) ? "-" : NULL;
-    return text_equal(operand, "-") || file_exists(operand) || strchr(operand, '/') ? operand : NULL;
+    /* A run is often named after its folder. */
+    bool is_file = file_exists(operand) && !file_is_folder(operand);
+    return text_equal(operand, "-") || is_file || strchr(operand, '/') ? operand : NULL;
 }
 
 static int explain(struct cli *cli, struct error *err)

@@ -1,8 +1,8 @@
 #include "cli/commands.h"
 
 #include "base/env.h"
-#include "base/file.h"
 #include "base/json.h"
+#include "base/process.h"
 #include "install/installer.h"
 #include "install/login.h"
 #include "report/live.h"
@@ -10,21 +10,6 @@
 
 #include <errno.h>
 #include <string.h>
-
-/* Any user can read a process's arguments, and an install takes minutes. */
-static void hide_argument(const char *secret)
-{
-    cleanup_buffer struct buffer arguments = {.limit = 4 * MIB};
-    struct error ignored;
-
-    if (!secret || !*secret || file_read("/proc/self/cmdline", &arguments, &ignored) < 0 ||
-        !text_equal(arguments.data, program_invocation_name))
-        return;
-
-    char *found = memmem(program_invocation_name, arguments.size, secret, strlen(secret));
-    if (found)
-        memset(found, '*', strlen(secret));
-}
 
 static struct install_request read_request(const struct cli *cli)
 {
@@ -44,7 +29,7 @@ static struct install_request read_request(const struct cli *cli)
 
     if (request.names.count == 0)
         strings_add(cli->arena, &request.names, "torch");
-    hide_argument(url_credentials(cli->arena, cli_value(cli, "index-url")));
+    process_hide_argument(url_credentials(cli->arena, cli_value(cli, "index-url")));
     return request;
 }
 

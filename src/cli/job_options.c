@@ -2,6 +2,7 @@
 
 #include "base/address.h"
 #include "base/env.h"
+#include "base/process.h"
 #include "job/recipe.h"
 
 bool is_script(const char *operand)
@@ -62,6 +63,8 @@ int job_apply_options(const struct cli *cli, struct job *job, struct error *err)
     if (recipe_read(cli->arena, job, err) < 0 || recipe_settle(cli->arena, job, &cli->env, err) < 0)
         return -1;
     job_finish(cli->arena, job, env_get_filled(&cli->env, "HOME"));
+    for (size_t i = 0; i < job->inline_secrets.count; i++)
+        process_hide_argument(env_value(job->inline_secrets.items[i]));
     return 0;
 }
 

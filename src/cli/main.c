@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Otherwise the store or a log could be given descriptor 1, and be printed into. */
@@ -54,6 +55,8 @@ int main(int argc, char **argv)
     struct error err;
 
     fill_closed_streams();
+    /* What is private is made so by its mode. A mask must not shut its owner out too. */
+    umask(umask(0) & ~(mode_t)S_IRWXU);
     /* Inherited as ignored, it would make children vanish without a status. */
     signal(SIGCHLD, SIG_DFL);
     cli.out = printer_on(stdout, &cli.env);

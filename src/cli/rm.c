@@ -1,7 +1,6 @@
 #include "cli/commands.h"
 
-#include "record/home.h"
-#include "record/record.h"
+#include "record/store.h"
 
 /* All are found before any is removed, so a mistyped name removes nothing. */
 static json_t *find_all(const struct cli *cli, const struct runs *runs, struct error *err)
@@ -49,9 +48,11 @@ static void print_unswept(const struct cli *cli, enum style style, const char *w
 
 static int remove_orphans(const struct cli *cli, struct error *err)
 {
-    struct launch launch = {
-        .env = &cli->env, .home = home_find(cli->arena, &cli->env, err), .force = cli_flag(cli, "force")};
-    json_auto_t *swept = launch.home ? platforms_sweep(cli->arena, &launch, err) : NULL;
+    struct runs runs = {0};
+    /* In the home of a newer rocready, a group that is followed might pass for an orphan. */
+    bool readable = cli_open_runs(cli, &runs, err) == 0 && !store_is_newer(runs.home, err);
+    struct launch launch = {.env = &cli->env, .home = runs.home, .force = cli_flag(cli, "force")};
+    json_auto_t *swept = readable ? platforms_sweep(cli->arena, &launch, err) : NULL;
     const json_t *removed = json_object_get(swept, "removed");
     const json_t *failed = json_object_get(swept, "failed");
 

@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "base/utf8.h"
 #include "job/keys.h"
+#include "job/secrets.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -258,7 +259,8 @@ int job_contents_read(struct arena *arena, const struct job *job, const struct s
                     job->folder);
     contents->digest = digest_files(&search);
 
-    json_auto_t *asked = keys_write(job, true);
+    const struct job fingerprinted = secrets_as_fingerprinted(arena, job);
+    json_auto_t *asked = keys_write(&fingerprinted, true);
     json_put_text(asked, "files", contents->digest);
     if (job->recipe)
         json_put(asked, "command", recipe_to_json(job));

@@ -7,6 +7,7 @@
 #include "job/features.h"
 #include "job/keys.h"
 #include "job/recipe.h"
+#include "job/secrets.h"
 #include "job/service.h"
 
 #include <string.h>
@@ -144,24 +145,6 @@ static const char *default_name(struct arena *arena, const struct job *job)
     return *name ? utf8_shorten(arena, utf8_printable(arena, name), 64) : "job";
 }
 
-/* The lengths keep EOS_TOKEN=</s> and SORT_KEY=created_at ordinary variables. */
-static bool looks_secret(const char *name, const char *value)
-{
-    static const struct {
-        const char *ending;
-        size_t shortest;
-    } signs[] = {{"TOKEN", 8},   {"SECRET", 8},     {"PASSWORD", 8},   {"PASSWD", 8},
-                 {"API_KEY", 8}, {"ACCESS_KEY", 8}, {"SECRET_KEY", 8}, {"_KEY", 20}};
-
-    for (size_t i = 0; i < COUNT_OF(signs); i++) {
-        size_t length = strlen(signs[i].ending);
-
-        if (strlen(name) >= length && strcasecmp(name + strlen(name) - length, signs[i].ending) == 0)
-            return strlen(value) >= signs[i].shortest && *value != '<';
-    }
-    return false;
-}
-
 /* No shell has seen a job file's paths, and a folder named ~ is never what was meant. */
 static void expand_home(struct arena *arena, const char **path, const char *home)
 {
@@ -181,9 +164,6 @@ static void settle_own_path(struct arena *arena, const struct job *job, const ch
 
 void job_finish(struct arena *arena, struct job *job, const char *home)
 {
-    struct strings ordinary = {0};
-    struct strings secrets = {0};
-
     settle_own_path(arena, job, &job->script, home);
     expand_home(arena, &job->outputs, home);
     settle_own_path(arena, job, &job->requirements, home);
@@ -193,23 +173,7 @@ void job_finish(struct arena *arena, struct job *job, const char *home)
     job->nodes = number_of(job_nodes(job));
     if (job->script)
         job->script = path_join(arena, "", job->script);
-
-    for (size_t i = 0; i < job->env.count; i++) {
-        const char *entry = job->env.items[i];
-        const char *name = env_name(arena, entry);
-        bool secret = strings_contain(&job->secrets, name) || looks_secret(name, env_value(entry));
-
-        strings_add(arena, secret ? &job->inline_secrets : &ordinary, entry);
-        if (secret)
-            strings_add(arena, &secrets, name);
-    }
-    /* The others are the workload's, and a built-in job has none. */
-    if (job->kind == JOB_RUN)
-        strings_extend(arena, &secrets, &job->secrets);
-    job->secrets = secrets;
-    job->env = ordinary;
-    strings_sort_unique(&job->env);
-    strings_sort_unique(&job->secrets);
+    secrets_separate(arena, job);
     strings_sort_unique(&job->features);
     if (job_is_service(job))
         service_fill_defaults(&job->service);

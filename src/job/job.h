@@ -66,6 +66,7 @@ struct job {
     struct strings secrets; /* names */
     /* NAME=value for each secret that was given as an ordinary variable. Never stored or shown. */
     struct strings inline_secrets;
+    struct strings logins; /* those of them that are secrets only for the login in an address */
 
     struct number timeout;
     struct number stall_timeout;

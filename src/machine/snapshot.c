@@ -36,6 +36,8 @@ static int read_about(struct arena *arena, const struct tar_member *member, stru
     json_auto_t *parsed = json_loadb(member->data, member->size, 0, &problem);
     struct number format = json_number_at(parsed, "format");
 
+    json_decref(*about);
+    *about = json_incref(parsed);
     if (!parsed)
         return fail(err, ABOUT ":%d: %s", problem.line, problem.text);
     if (format.value < 1)
@@ -54,8 +56,6 @@ static int read_about(struct arena *arena, const struct tar_member *member, stru
                          (struct gathered_file){arena_strdup(arena, path), answers[i].kind, text, strlen(text)});
         }
     }
-    json_decref(*about);
-    *about = json_incref(parsed);
     return 0;
 }
 
@@ -219,6 +219,8 @@ static int check_replaceable(const char *path, struct error *err)
         return 0;
     if (file_is_regular(path) && snapshot_read(&arena, path, &files, &about, &ignored) == 0 && about)
         return 0;
+    if (json_number_at(about, "format").value > SNAPSHOT_FORMAT)
+        return fail(err, "%s is a snapshot from a newer rocready; it was left as it is", path);
     return fail(err, "%s is already there, and is not a snapshot; it was left as it is", path);
 }
 

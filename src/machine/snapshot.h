@@ -8,7 +8,7 @@
 
 #define SNAPSHOT_FORMAT 1
 
-/* *about is a new reference, or NULL if the archive is only a tree. */
+/* *about is a new reference, even after a failure; or NULL if the archive is only a tree. */
 int snapshot_read(struct arena *arena, const char *path, struct gathered *files, json_t **about, struct error *err);
 
 struct snapshot_request {

@@ -130,6 +130,21 @@ static int read_records(struct reader *reader, struct error *err)
     return 0;
 }
 
+static int fail_format(struct error *err)
+{
+    return fail(err, "the file is not in format %d; a newer rocready may read it", RECORD_FORMAT);
+}
+
+/* A formatter that sorts keys puts the format last, behind records that this version cannot read. */
+static bool ends_in_later_format(const struct reader *reader)
+{
+    static const char key[] = "\"" RECORDS_FILE_KEY "\"";
+    const char *found = strstr(reader->at, key);
+    const char *value = found ? found + strlen(key) : "";
+
+    return strtol(value + strspn(value, ": \t\r\n"), NULL, 10) > RECORD_FORMAT;
+}
+
 static int read_member(struct reader *reader, bool *had_records, struct error *err)
 {
     size_t size;
@@ -142,14 +157,16 @@ static int read_member(struct reader *reader, bool *had_records, struct error *e
         return fail_expected(reader, "a key and ':'", err);
     if (text_equal(json_string_value(key), "records")) {
         *had_records = true;
-        return read_records(reader, err);
+        if (read_records(reader, err) == 0)
+            return 0;
+        return ends_in_later_format(reader) ? fail_format(err) : -1;
     }
 
     json_auto_t *value = peek_value(reader, "a value", &size, err);
     if (!value)
         return -1;
     if (text_equal(json_string_value(key), RECORDS_FILE_KEY) && json_integer_value(value) != RECORD_FORMAT)
-        return fail(err, "the file is not in format %d; a newer rocready may read it", RECORD_FORMAT);
+        return fail_format(err);
     advance(reader, size);
     return 0;
 }

@@ -54,7 +54,8 @@ static int read_format(struct store *store, struct error *err)
         return sql_fail(store, err);
 
     int format = sqlite3_column_int(statement, 0);
-    if (format < 0 || format > RECORD_FORMAT)
+    store->newer = format < 0 || format > RECORD_FORMAT;
+    if (store->newer)
         return fail(err, "%s has format %d, from a newer rocready; this one reads up to format %d",
                     sqlite3_db_filename(store->db, "main"), format, RECORD_FORMAT);
     return format;
@@ -92,6 +93,13 @@ int store_open(const char *home, bool create, struct store *store, struct error 
     else if (sqlite3_exec(store->db, schema, NULL, NULL, NULL) != SQLITE_OK)
         return sql_fail(store, err);
     return 0;
+}
+
+bool store_is_newer(const char *home, struct error *err)
+{
+    cleanup_store struct store store = {.hurried = true};
+
+    return store_open(home, false, &store, err) < 0 && store.newer;
 }
 
 void store_close(struct store *store)

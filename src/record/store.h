@@ -7,12 +7,15 @@
 struct store {
     struct sqlite3 *db; /* NULL if there is no store yet, which reads as an empty one */
     bool hurried;       /* set before it is opened: wait only a moment for other writers */
+    bool newer;         /* why it was refused */
 };
 
 #define cleanup_store CLEANUP(store_close)
 
 /* A store from a later version of rocready is refused, and left untouched. */
 int store_open(const char *home, bool create, struct store *store, struct error *err);
+/* If it is, that is the error. A store that cannot be read at all is not. */
+bool store_is_newer(const char *home, struct error *err);
 void store_close(struct store *store);
 
 int store_insert(struct store *store, const json_t *record, struct error *err);

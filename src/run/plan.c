@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/utf8.h"
+#include "job/secrets.h"
 #include "job/service.h"
 #include "machine/manifest.h"
 #include "machine/place.h"
@@ -161,7 +162,7 @@ json_t *plan_attempt(const struct run *run, int attempt, int64_t spent_ms)
     json_put(plan, "torchrun", json_boolean(launch->job->script));
     json_put(plan, "swift", json_boolean(launch->job->recipe));
     json_put_text(plan, "output_word", launch->job->recipe ? launch->output_path : NULL);
-    json_put(plan, "secrets", json_from_strings(&launch->job->secrets));
+    json_put(plan, "secrets", secrets_plan(launch->job));
     json_put(plan, "terminal",
              launch->terminal_rows.known
                  ? json_pack("{sI sI}", "rows", launch->terminal_rows.value, "columns", launch->terminal_columns.value)

@@ -7,7 +7,7 @@
 #include "job/model.h"
 #include "platform/swift.h"
 #include "record/home.h"
-#include "record/record.h"
+#include "record/store.h"
 #include "run/bench.h"
 #include "run/plan.h"
 #include "run/steps.h"
@@ -106,7 +106,8 @@ int run_prepare(const struct runs *runs, const char *platform, const struct laun
     if (!run->platform || (resumed && check_resumed(run, resumed, err) < 0))
         return -1;
 
-    if (!launch->dry_run && !(run->signs = signs_load(arena, runs->catalog, err)))
+    /* Before the survey, which may write in the home. */
+    if (!launch->dry_run && (store_is_newer(runs->home, err) || !(run->signs = signs_load(arena, runs->catalog, err))))
         return -1;
 
     launch->catalog = runs->catalog;

@@ -3,9 +3,11 @@
 import copy
 import math
 
+from harness import PROJECT
 from ledgers import variant
 
 GIB = 1 << 30
+SMALL = {"matmul": "64", "cnn": "2", "transformer": "1"}
 FEATURES = {"fp32": 1e-5, "fp16": 1e-3, "bf16": 1e-2, "fp8": 0.1, "flash-attention": 1e-2, "compile": 1e-5}
 COLLECTIVES = {"all-reduce": 320, "all-gather": 300, "reduce-scatter": 280, "all-to-all": 210}
 BENCHMARKS = [
@@ -104,3 +106,15 @@ def benchmarked(record):
         for rank, gpu in each_gpu(record)
     ]
     return record | {"kind": "bench"}
+
+
+def shrink(rocready, only=None, **changes):
+    """Small sizes and short times, and no comparisons, which the test machine's other work would upset."""
+    lines = (PROJECT / "data/benchmarks.tsv").read_text().splitlines()
+    columns, *cells = (line.split("\t") for line in lines if not line.startswith("#"))
+    rows = [dict(zip(columns, row)) for row in cells]
+    for row in rows:
+        row["size"] = SMALL.get(row["test"], "1M") if not only or row["name"] in only else "-"
+        row.update({"time": "0.05s", "of_peak": "-", "of_siblings": "-", "of_earlier": "-", **changes})
+    text = "".join("\t".join(row) + "\n" for row in [columns, *(row.values() for row in rows)])
+    rocready.env["ROCREADY_DATA"] = str(rocready.write("data/benchmarks.tsv", text).parent)

@@ -6,25 +6,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from fleets import benchmarked, fleet
+from fleets import benchmarked, fleet, shrink
 from harness import PROJECT, finish
 from ledgers import imported
 from machines import Network
 
-SMALL = {"matmul": "64", "cnn": "2", "transformer": "1"}
 ON_BOTH = ["matmul fp32", "matmul fp16", "matmul bf16", "memory copy", "CNN training", "transformer training"]
-
-
-def shrink(rocready, only=None, **changes):
-    """Small sizes and short times, and no comparisons, which the test machine's other work would upset."""
-    lines = (PROJECT / "data/benchmarks.tsv").read_text().splitlines()
-    columns, *cells = (line.split("\t") for line in lines if not line.startswith("#"))
-    rows = [dict(zip(columns, row)) for row in cells]
-    for row in rows:
-        row["size"] = SMALL.get(row["test"], "1M") if not only or row["name"] in only else "-"
-        row.update({"time": "0.05s", "of_peak": "-", "of_siblings": "-", "of_earlier": "-", **changes})
-    text = "".join("\t".join(row) + "\n" for row in [columns, *(row.values() for row in rows)])
-    rocready.env["ROCREADY_DATA"] = str(rocready.write("data/benchmarks.tsv", text).parent)
 
 
 def has_cpu_quota():

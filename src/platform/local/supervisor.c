@@ -63,8 +63,8 @@ struct submission *local_submit(struct arena *arena, const struct launch *launch
     struct submission *submission = ARENA_NEW(arena, struct submission);
     int ends[2];
 
-    if (folder_create(launch->outputs, ACCESSPERMS, err) < 0 || launch_write_probe(probe, err) < 0 ||
-        file_create(plan, plan_text, strlen(plan_text), 0600, err) < 0)
+    if (folder_create(launch->outputs, launch->job->outputs ? ACCESSPERMS : S_IRWXU, err) < 0 ||
+        launch_write_probe(probe, err) < 0 || file_create(plan, plan_text, strlen(plan_text), 0600, err) < 0)
         return NULL;
     if (pipe2(ends, O_CLOEXEC) < 0) {
         error_set_errno(err, "cannot make a pipe");

@@ -1,0 +1,13 @@
+/* Which of a job's variables are secrets, and what is kept out of its log. */
+#pragma once
+
+#include "job/job.h"
+
+#include <jansson.h>
+
+/* Moves the variables that are secrets, or look like them, out of `env`. */
+void secrets_separate(struct arena *arena, struct job *job);
+/* A copy of the job for its fingerprint, in which an address with a login is an ordinary variable. */
+struct job secrets_as_fingerprinted(struct arena *arena, const struct job *job);
+/* A new reference: the `names` of the variables whose values the probe masks, and the `endings` of others' names. */
+json_t *secrets_plan(const struct job *job);
