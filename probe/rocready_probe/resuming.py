@@ -13,7 +13,8 @@ from .checkpoints import Checkpoint
 
 # A line for each run that started in a folder with checkpoints, naming them. Copying a folder loses its times.
 LEDGER = ".rocready-runs"
-MOST_OFFERED = 8
+# Every node reads these, and the others wait for it.
+MOST_OFFERED = 3
 
 
 def _text(planned: str) -> str:
@@ -56,16 +57,16 @@ def _without(command: list[str], option: str) -> list[str]:
 
 
 class Resumption:
-    """Each node makes an offer, node 0 decides, and each then changes its command. Other jobs are left as they are."""
+    """Each node makes an offer, node 0 decides, and each then changes its command."""
 
     def __init__(self, plan: Json) -> None:
-        self._plan: Json = plan["resume"] or {}
-        self._wanted = bool(self._plan) and bool(self._plan["resumes"] or plan["attempt"] > 1)
+        self._plan: Json = plan["resume"]
+        self._wanted = bool(self._plan["resumes"] or plan["attempt"] > 1)
         self._offered: dict[str, Checkpoint] = {}
         self._outcome: Json = {}
-        folder = _text(self._plan.get("folder", "")) or os.environ.get("ROCREADY_OUTPUT", ".")
+        folder = _text(self._plan["folder"]) or os.environ.get("ROCREADY_OUTPUT", ".")
         self._folder = os.path.abspath(os.path.expanduser(folder))
-        self._names = checkpoints.names_in(self._folder) if self._plan else []
+        self._names = checkpoints.names_in(self._folder)
         if self._names and plan["node"] == 0 and plan["attempt"] == 1:
             self._sign_ledger()
 

@@ -19,7 +19,6 @@ from .joining import Hub, Spoke
 from .log import Log
 from .loop import Loop
 from .memory import kills_for_memory
-from .resuming import Resumption
 from .stacks import Stacks
 from .tree import Tree
 
@@ -100,6 +99,10 @@ class Supervisor:
 
     def _agree_on_start(self, command: list[str]) -> tuple[list[str], int]:
         """Node 0 names the workload's port, and the checkpoint that a recipe continues from."""
+        if not self._plan["resume"]:
+            return command, self._peers.meet_for_port("start", self._plan["port"])
+        from .resuming import Resumption  # its imports would slow every other run
+
         resumption = Resumption(self._plan)
         port = self._plan["port"] or (self._peers.reserve_port() if self._plan["node"] == 0 else None)
         news = self._peers.confer(

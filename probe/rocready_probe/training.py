@@ -74,15 +74,16 @@ class Training:
         memory = _positive(numbers.get("memory(GiB)"))
         # Before its first step, ms-swift says that no time is left.
         remaining = _seconds(fields.get("remaining_time", "")) if pace or step >= steps else None
-        news = {"seconds_per_step": pace, "memory_gib": memory, "epoch": _positive(numbers.get("epoch"))}
+        costs = {"seconds_per_step": pace, "memory_gib": memory}
 
         self.progress.update(count=self.progress["count"] + 1, printed=int(time.time() * 1000))
         self.progress.update(step=step, steps=steps, remaining=remaining)
-        self.progress.update({name: value for name, value in news.items() if value})
+        if epoch := _positive(numbers.get("epoch")):
+            self.progress["epoch"] = epoch
         if "train_runtime" in numbers:  # the closing row, whose loss is the mean of all
             return
         if "loss" in numbers:
-            numbers.update({name: value for name, value in news.items() if value})
+            numbers.update({name: value for name, value in costs.items() if value})
             self._watch_loss(numbers, step)
         self.progress.update(
             {name: numbers[name] if math.isfinite(numbers[name]) else None for name in numbers.keys() & CHIEF_METRICS}

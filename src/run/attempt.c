@@ -27,7 +27,7 @@ struct live_attempt {
     struct buffer *tail;
     struct node_log *logs;
     int speaker;           /* the node whose log is being read */
-    int64_t saved_news;    /* count_news(), when the record was last saved */
+    uint64_t saved_news;   /* count_news(), when the record was last saved */
     struct strings warned; /* the summaries of what the log has said of the nodes and the training */
 };
 
@@ -87,13 +87,13 @@ static void tell_of_training(struct live_attempt *attempt)
 }
 
 /* It grows with each interim report of this node, the first and the last: nearly always, one prints the metrics. */
-static int64_t count_news(const struct facts *facts)
+static uint64_t count_news(const struct facts *facts)
 {
     const int nodes[] = {facts->own_node, 0, job_nodes(facts->job) - 1};
-    int64_t news = facts->figures.progress.rows + (facts->figures.resumption.folder != NULL);
+    uint64_t news = (uint64_t)facts->figures.progress.rows + (facts->figures.resumption.folder != NULL);
 
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
-        news += facts->nodes[nodes[i]].figures.at.value;
+        news += (uint64_t)facts->nodes[nodes[i]].figures.at.value;
     return news;
 }
 
@@ -101,7 +101,7 @@ static int64_t count_news(const struct facts *facts)
 static void save_new_figures(struct live_attempt *attempt)
 {
     const struct node_figures *own = &attempt->facts->nodes[attempt->facts->own_node].figures;
-    int64_t news = count_news(attempt->facts);
+    uint64_t news = count_news(attempt->facts);
 
     if (news == attempt->saved_news)
         return;

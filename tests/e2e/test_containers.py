@@ -19,6 +19,7 @@ from harness import PATIENCE, PROJECT, QUICK, Result, finish, keeper_of, proc_fi
 from indexes import Indexes
 from machines import STANDIN
 from specimens import bundle, library
+from trainers import assert_a_retry_continues
 
 pytestmark = [pytest.mark.platforms, pytest.mark.xdist_group("engines")]
 ALL = pytest.mark.parametrize("user", ["docker", "podman", "rootless"], indirect=True)
@@ -273,6 +274,10 @@ def test_two_nodes_meet_over_the_hosts_network_and_a_failure_is_retried(user):
     for rank, result in enumerate(map(finish, nodes)):
         assert (result.json["exit_code"], len(result.json["attempts"])) == (0, 2), result
         assert f"node {rank}\n" in result.err
+
+
+def test_a_recipe_is_followed_and_continues_from_its_checkpoint(user):
+    assert_a_retry_continues(user, image=TORCH, platform="docker")
 
 
 def test_requirements_install_for_a_user_who_may_not_write_to_the_image(user):

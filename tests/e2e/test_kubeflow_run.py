@@ -9,6 +9,7 @@ import yaml
 from beds.control_plane import TRAINER
 from beds.registry import PASSWORD, TORCH, USERNAME, private
 from harness import PATIENCE, PEERS, PROJECT, QUICK, Result, wait_for
+from trainers import assert_a_retry_continues
 from trainjobs import Steered, allow_own_runtime, causes, leftovers, pods_of
 
 pytestmark = pytest.mark.platforms
@@ -254,3 +255,8 @@ def test_stop_lets_the_workload_save_and_frees_the_pods(rocready, tenant):
     assert [(job["metadata"]["name"], job["spec"]["suspend"]) for job in tenant.list("trainjobs", TRAINER)] == [
         (abrupt.name, True)
     ]
+
+
+def test_a_recipe_is_followed_on_its_last_pod_and_continues_from_its_checkpoint(rocready, cluster, tenant):
+    tenant.claim("data")
+    assert_a_retry_continues(rocready, platform="kubeflow", image=TORCH, nodes=2, outputs="pvc:data/out")

@@ -10,6 +10,7 @@ import pytest
 from beds.polyaxon import GATEWAY, HOST, PROJECT, RUNS, TOKEN
 from beds.registry import OPEN, Registry
 from harness import QUICK, keeper_of, need, wait_for
+from trainers import assert_a_retry_continues
 
 pytestmark = pytest.mark.platforms
 
@@ -125,6 +126,10 @@ def test_the_cli_takes_a_dry_run_and_the_preset(rocready, polyaxon):
     assert pod["restartPolicy"] == "Never"
     mounted = [mount["mountPath"] for mount in pod["containers"][0]["volumeMounts"]]
     assert (mounted.count("/dev/shm"), mounted.count("/data")) == (1, 1)
+
+
+def test_a_recipe_is_followed_and_continues_from_its_checkpoint(rocready, polyaxon):
+    assert_a_retry_continues(rocready, platform="polyaxon")
 
 
 def test_attempts_and_a_resumed_run_share_outputs_and_large_files_are_uploaded(rocready, polyaxon):

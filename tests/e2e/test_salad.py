@@ -11,6 +11,7 @@ import pytest
 from harness import QUICK, finish, wait_for
 from machines import STANDIN
 from salad_cloud import IMAGE, KEY, RX9070, XTX, section
+from trainers import travelling
 
 pytestmark = pytest.mark.platforms
 
@@ -351,3 +352,9 @@ def test_a_log_whose_pages_cannot_be_read_still_gives_the_verdict(rocready, clou
     result = rocready.job("command: [python3, odd.py]\n" + section(), *QUICK)
     assert (result.outcome, result.json["exit_code"], cloud.groups) == ((2, "unknown", []), 0, {})
     assert "log-gaps" in findings(result)
+
+
+def test_a_recipes_progress_comes_through_the_log(rocready, cloud):
+    job = "".join(f"{key}: {json.dumps(value)}\n" for key, value in travelling(rocready).items())
+    result = rocready.job(f"{job}image: {IMAGE}\n{section()}", *QUICK)
+    assert result.json["progress"].items() >= {"step": 2, "loss": 1.25}.items(), result

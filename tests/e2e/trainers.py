@@ -3,12 +3,14 @@
 import json
 import struct
 
-from harness import PROJECT, finish
+from harness import PROJECT, QUICK, finish
 from machines import Network
+
+TRAINERS = PROJECT / "tests/standin/trainer"
 
 
 def use_trainer(rocready):
-    rocready.env["PATH"] = f"{PROJECT / 'tests/standin/trainer'}:{rocready.env['PATH']}"
+    rocready.env["PATH"] = f"{TRAINERS}:{rocready.env['PATH']}"
 
 
 def recipe(command="megatron sft", options=None, **keys):
@@ -65,3 +67,18 @@ def save(folder, files):
         if content is not None:
             path.write_bytes(content if isinstance(content, bytes) else content.replace("STEP", step).encode())
     return str(folder)
+
+
+def travelling(rocready, then="true"):
+    """The keys of a recipe that takes the stand-in with it, for another platform."""
+    rocready.write("swift", (TRAINERS / "swift").read_bytes()).chmod(0o755)
+    command = ["./swift", "sft", "--model", "acme/base", "--dataset", "acme/data"]
+    return {"command": command, "files": ["swift"], "env": {"TRAINER_LOSSES": "2.5 1.25", "TRAINER_THEN": then}}
+
+
+def assert_a_retry_continues(rocready, **platform):
+    saves = 'to="$ROCREADY_OUTPUT/v0-x/checkpoint-2"; mkdir -p "$to"; echo {} >"$to/trainer_state.json"'
+    keys = travelling(rocready, f"{saves}; [ $ROCREADY_ATTEMPT = 2 ]")
+    result = rocready.job(json.dumps({**keys, "retries": 1, **platform}), *QUICK)
+    assert result.json["exit_code"] == 0, result
+    assert (result.json["checkpoint"]["step"], result.json["progress"]["loss"]) == (2, 1.25)
