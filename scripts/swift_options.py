@@ -17,8 +17,8 @@ HEAD = """\
 commands\toptions"""
 
 
-def options() -> dict[str, set[str]]:
-    """The fields of each command's argument class."""
+def argument_classes() -> dict[str, type]:
+    """By command, as in swift-sft."""
     swift = importlib.import_module("swift.arguments")
     # Megatron's classes are plain data, but their package and their helpers import Transformer Engine.
     package = types.ModuleType("swift.megatron")
@@ -29,23 +29,22 @@ def options() -> dict[str, set[str]]:
     megatron = importlib.import_module("swift.megatron.arguments")
 
     classes = {f"swift-{task}": getattr(swift, name) for task, name in CLASSES.items()}
-    classes |= {f"megatron-{task}": getattr(megatron, f"Megatron{name}") for task, name in CLASSES.items()}
-    return {command: {field.name for field in dataclasses.fields(it) if field.init} for command, it in classes.items()}
+    return classes | {f"megatron-{task}": getattr(megatron, f"Megatron{name}") for task, name in CLASSES.items()}
 
 
-def main() -> None:
-    known = options()
+def table(classes: dict[str, type]) -> str:
+    known = {command: {field.name for field in dataclasses.fields(it) if field.init} for command, it in classes.items()}
     groups = defaultdict(list)
     for name in sorted(set().union(*known.values())):
         commands = " ".join(command for command in known if name in known[command])
         for trainer in ("swift", "megatron"):
             commands = commands.replace(" ".join(f"{trainer}-{task}" for task in CLASSES), trainer)
         groups[commands].append(name)
-    print(HEAD.format(version=importlib.metadata.version("ms-swift")))
+    lines = [HEAD.format(version=importlib.metadata.version("ms-swift"))]
     for commands, names in sorted(groups.items()):
-        for line in textwrap.wrap(" ".join(names), 200):
-            print(commands, line, sep="\t")
+        lines += [f"{commands}\t{line}" for line in textwrap.wrap(" ".join(names), 200)]
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":
-    main()
+    print(table(argument_classes()))

@@ -8,7 +8,7 @@ gpus: 8
 # nodes: 2                          # more than two need a larger global_batch_size
 # gpu_model: MI300X                 # lets memory be checked before there is a machine
 # outputs: /srv/checkpoints/grpo    # becomes output_dir; by default a new folder for each run
-# mounts: {/cache: /srv/modelscope} # with MODELSCOPE_CACHE below, a container keeps what it has downloaded
+# mounts: {/cache: /srv/modelscope} # shared storage, for MODELSCOPE_CACHE below
 stall_timeout: 1h                   # little is printed while vLLM generates
 
 # rocready adds the variables that place each rank, and those for a mixture of experts and for GatedDeltaNet.

@@ -8,7 +8,7 @@ gpus: 8
 # nodes: 2                          # global_batch_size must grow with them: 16 for two
 # gpu_model: MI300X                 # lets memory be checked before there is a machine
 # outputs: /srv/checkpoints/sft     # becomes output_dir; by default a new folder for each run
-# mounts: {/cache: /srv/modelscope} # with MODELSCOPE_CACHE below, a container keeps what it has downloaded
+# mounts: {/cache: /srv/modelscope} # shared storage, for MODELSCOPE_CACHE below
 stall_timeout: 30m
 
 # rocready adds the variables that place each rank, and those for a mixture of experts and for GatedDeltaNet.

@@ -60,8 +60,14 @@ int job_apply_options(const struct cli *cli, struct job *job, struct error *err)
     for (size_t i = 0; i < variables.count; i++)
         if (job_set_variable(cli->arena, job, variables.items[i], err) < 0)
             return fail_context(err, "-e");
+
+    struct job *typed = job_copy(cli->arena, job);
     if (recipe_read(cli->arena, job, err) < 0 || recipe_settle(cli->arena, job, &cli->env, err) < 0)
         return -1;
+    if (job->recipe && !job->had_swift) {
+        job_finish(cli->arena, typed, env_get_filled(&cli->env, "HOME"));
+        job->as_typed = typed;
+    }
     job_finish(cli->arena, job, env_get_filled(&cli->env, "HOME"));
     for (size_t i = 0; i < job->inline_secrets.count; i++)
         process_hide_argument(env_value(job->inline_secrets.items[i]));

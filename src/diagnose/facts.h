@@ -152,9 +152,10 @@ struct incident {
     bool passing;       /* the run may yet go on, so it is at most a warning */
 };
 
-/* data/swift-options.tsv and data/swift-renamed.tsv */
+/* data/swift-*.tsv */
 struct swift_tables {
     struct table options;
+    struct table newer;
     struct table renamed;
 };
 

@@ -75,10 +75,10 @@ void check_same_job(const struct facts *facts, struct findings *out)
     for (int i = 0; i < job_nodes(facts->job); i++) {
         const char *theirs = facts->nodes[i].job_fingerprint;
 
-        if (theirs && !text_equal(theirs, facts->contents->fingerprint))
+        if (theirs && !text_equal(theirs, facts->contents->on_every_node))
             finding_cite(findings_add(out, "nodes-differ", "the nodes were not all given the same job"),
                          "%s has the job fingerprint %.12s, and this one %.12s", node_label(out->arena, facts, i),
-                         theirs, facts->contents->fingerprint);
+                         theirs, facts->contents->on_every_node);
     }
 }
 

@@ -10,6 +10,7 @@ void check_same_job(const struct facts *facts, struct findings *out);
 /* swift_rules.c, and within it swift_options.c */
 void check_swift(const struct facts *facts, struct findings *out);
 void check_swift_options(const struct facts *facts, struct findings *out);
+void check_swift_has_options(const struct facts *facts, const char *version, struct findings *out);
 /* Here and below, a `node` of NULL stands for what the image's name says. */
 void check_swift_software(const struct facts *facts, const struct node_facts *node, struct findings *out);
 const char *swift_rocm(struct arena *arena, const struct facts *facts, const struct node_facts *node);

@@ -57,6 +57,29 @@ static const char *advice_on(struct arena *arena, const struct swift_tables *tab
     return nearest ? arena_printf(arena, "did you mean %s?", nearest) : NULL;
 }
 
+void check_swift_has_options(const struct facts *facts, const char *version, struct findings *out)
+{
+    const struct recipe *recipe = facts->job->recipe;
+    const struct table *newer = &facts->swift_tables.newer;
+
+    for (size_t row = 0; row < newer->count; row++) {
+        if (!is_for(out->arena, recipe, table_cell(newer, row, "commands")) ||
+            strverscmp(version, text_or(table_cell(newer, row, "lacking"), "")) > 0)
+            continue;
+        for (size_t i = 0; i < recipe->count; i++) {
+            const struct recipe_option *option = &recipe->options[i];
+
+            if (!has_word(table_cell(newer, row, "options"), option->name))
+                continue;
+
+            struct finding *finding = findings_add(
+                out, "unknown-option", "the option %s is newer than the job's ms-swift, %s", option->name, version);
+            finding_cite(finding, "at %s", recipe_place(out->arena, option));
+            finding->fix = "Remove it, or use an environment or image with a later ms-swift.";
+        }
+    }
+}
+
 void check_swift_options(const struct facts *facts, struct findings *out)
 {
     struct arena *arena = out->arena;

@@ -2,6 +2,7 @@
 #include "diagnose/subject.h"
 
 #include "base/env.h"
+#include "base/path.h"
 #include "job/recipe_files.h"
 #include "machine/visibility.h"
 
@@ -66,6 +67,8 @@ void check_swift_software(const struct facts *facts, const struct node_facts *no
     const char *least = catalog_threshold(out->catalog, "swift");
     if (version && !facts->job->requirements && strverscmp(version, least) < 0)
         findings_add(out, "swift-not-installed", "ms-swift is %s, and rocready needs %s or later", version, least);
+    else if (version && !facts->job->requirements)
+        check_swift_has_options(facts, version, out);
     check_vllm(facts, node, out);
 }
 
@@ -99,7 +102,8 @@ static void check_size(const struct facts *facts, const char *name, const char *
     bool may_be_fewer = own && text_equal(key, "gpus");
     struct finding *finding;
 
-    if (number.value == count || (may_be_fewer && number_within(number, 1, count).known) || (!own && !number.known))
+    if ((!own && (!asked || recipe_asks_for_all(asked))) || (number.known && number.value == count) ||
+        (may_be_fewer && number_within(number, 1, count).known))
         return;
     if (own)
         finding = findings_add(out, "invalid-recipe", "%s is %s, but the job's `%s` is %d", name, own, key, count);
@@ -123,6 +127,15 @@ static void check_ray(const struct facts *facts, struct findings *out)
             ->fix = "Start a Ray cluster, and run the job on its head with `nodes: 1`.";
 }
 
+static struct finding *check_absolute(const struct facts *facts, const char *path, struct findings *out)
+{
+    bool same_there = !facts->travels && (!facts->host || path_within(path, facts->job->folder));
+
+    if (same_there || job_through_mounts(out->arena, facts->job, path))
+        return NULL;
+    return findings_add(out, "file-left-behind", "%s is a path of this machine, under none of the job's mounts", path);
+}
+
 static void check_file(const struct facts *facts, const struct recipe_file *file, struct findings *out)
 {
     struct finding *finding = NULL;
@@ -133,11 +146,8 @@ static void check_file(const struct facts *facts, const struct recipe_file *file
     else if (file->state == FILE_TOO_LARGE && facts->travels && !facts->job->files.count)
         finding = findings_add(out, "file-left-behind", "%s does not travel with the job, being over %d MiB",
                                file->typed, RECIPE_FILES_MAX_MIB);
-    else if (file->state == FILE_ABSOLUTE && (facts->travels || facts->host) &&
-             !job_through_mounts(out->arena, facts->job, file->typed) &&
-             (facts->travels || !text_starts(file->typed, facts->job->folder)))
-        finding = findings_add(out, "file-left-behind", "%s is a path of this machine, under none of the job's mounts",
-                               file->typed);
+    else if (file->state == FILE_ABSOLUTE)
+        finding = check_absolute(facts, file->typed, out);
     if (finding)
         finding_cite(finding, "%s names it, at %s", file->option->name, recipe_place(out->arena, file->option));
 }
@@ -153,6 +163,8 @@ static void check_paths(const struct facts *facts, struct findings *out)
     if (recipe->config && recipe->partial && *recipe->config == '/')
         findings_add(out, "not-checked", "the recipe was not checked, since %s is not on this machine", recipe->config)
             ->fix = "See that it sets output_dir to a place that outlives the run.";
+    else if (text_starts(recipe->config, "/"))
+        check_absolute(facts, recipe->config, out);
     if (output && strchr(output, '$'))
         findings_add(out, "swift-output", "output_dir is passed as typed, so nothing expands the $ in %s", output);
     else if (output && facts->travels && !job_through_mounts(out->arena, facts->job, output))

@@ -53,7 +53,8 @@ static const struct job *looking_job(struct arena *arena, const struct job *job)
                             .registry = job->registry,
                             .gpu_model = job->gpu_model,
                             .env = job->env,
-                            .docker = job->docker};
+                            .docker = job->docker,
+                            .had_swift = job->recipe};
     return looking;
 }
 

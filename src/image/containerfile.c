@@ -3,6 +3,7 @@
 #include "base/env.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "job/recipe.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -133,6 +134,9 @@ static void add_workload(struct arena *arena, const struct launch *launch, struc
     for (size_t i = 0; i < own; i++)
         if (!job->script || (!text_starts(whole.items[i], "--nnodes=") && !text_starts(whole.items[i], "--nproc_")))
             strings_add(arena, &entry_point, whole.items[i]);
+    /* Without it, ms-swift starts one process and no torchrun. */
+    if (job->recipe && !recipe_uses_ray(job->recipe))
+        strings_add(arena, lines, "ENV NPROC_PER_NODE=auto");
     if (entry_point.count)
         strings_add(arena, lines, exec_form(arena, "ENTRYPOINT", &entry_point));
     if (entry_point.count || job->args.count)

@@ -21,7 +21,8 @@ struct search {
     const struct job *job;
     const char *outputs; /* absolute, or NULL */
     struct job_contents *contents;
-    struct strings named; /* asked for by name, so it is a problem if one cannot be read */
+    struct strings named;     /* asked for by name, so it is a problem if one cannot be read */
+    struct strings uncounted; /* travel with the job, but are no part of its digest */
 };
 
 static bool is_excluded(const struct search *search, const char *path)
@@ -200,6 +201,8 @@ static void add_recipe_files(struct search *search)
     const struct job *job = search->job;
     const char *config = job->recipe ? job->recipe->config : NULL;
     struct recipe_files *files = &search->contents->of_recipe;
+    const struct strings *all = &search->contents->files;
+    const size_t own = all->count;
 
     /* One with an absolute path may be in the image. */
     if (config && (*config != '/' || file_is_regular(config))) {
@@ -210,6 +213,26 @@ static void add_recipe_files(struct search *search)
     for (size_t i = 0; i < files->count; i++)
         if (files->items[i].name)
             add_existing(search, files->items[i].name);
+
+    /* A command's data is never in its fingerprint, unless it belongs to the job anyway. */
+    for (size_t i = own; job->as_typed && i < all->count; i++)
+        if (!strings_contain(&(struct strings){all->items, own}, all->items[i]))
+            strings_add(search->arena, &search->uncounted, all->items[i]);
+}
+
+static const char *fingerprint_of(struct arena *arena, const struct job *job, const char *files)
+{
+    const struct job fingerprinted = secrets_as_fingerprinted(arena, job);
+    json_auto_t *asked = keys_write(&fingerprinted, true);
+
+    json_put_text(asked, "files", files);
+    if (job->recipe && job->had_swift)
+        json_put(asked, "command", recipe_to_json(job));
+    if (job->kind != JOB_RUN) {
+        json_put_text(asked, "kind", job_kind_name(job->kind));
+        json_put_text(asked, "level", level_name(job->level));
+    }
+    return digest_json(arena, asked);
 }
 
 static const char *digest_files(struct search *search)
@@ -224,7 +247,8 @@ static const char *digest_files(struct search *search)
 
         if (!digest && strings_contain(&search->named, files->items[i]))
             add_problem(search, arena_strdup(search->arena, err.message));
-        json_put_text(digests, files->items[i], digest);
+        if (!strings_contain(&search->uncounted, files->items[i]))
+            json_put_text(digests, files->items[i], digest);
         strings_add(search->arena, &search->contents->digests, arena_strdup(search->arena, digest));
     }
     return digest_json(search->arena, digests);
@@ -249,26 +273,18 @@ int job_contents_read(struct arena *arena, const struct job *job, const struct s
     }
     add_programs(&search, &job->command, job->script ? NULL : &job->args);
     add_programs(&search, &job->service.check, NULL);
-    add_recipe_files(&search);
     add_required(&search, "script", job->script);
     add_required(&search, "requirements file", job->requirements);
+    add_recipe_files(&search);
 
     strings_sort_unique(&contents->files);
     if (contents->files.count > JOB_MAX_FILES)
         return fail(err, "over %d files in %s belong to the job; list those that it needs under `files`", JOB_MAX_FILES,
                     job->folder);
     contents->digest = digest_files(&search);
-
-    const struct job fingerprinted = secrets_as_fingerprinted(arena, job);
-    json_auto_t *asked = keys_write(&fingerprinted, true);
-    json_put_text(asked, "files", contents->digest);
-    if (job->recipe)
-        json_put(asked, "command", recipe_to_json(job));
-    if (job->kind != JOB_RUN) {
-        json_put_text(asked, "kind", job_kind_name(job->kind));
-        json_put_text(asked, "level", level_name(job->level));
-    }
-    contents->fingerprint = digest_json(arena, asked);
+    contents->on_every_node = fingerprint_of(arena, job, contents->digest);
+    contents->fingerprint =
+        job->as_typed ? fingerprint_of(arena, job->as_typed, contents->digest) : contents->on_every_node;
     return 0;
 }
 

@@ -39,6 +39,7 @@ static int read_job(struct arena *arena, const char *source, const struct node *
     if (!top || keys_read(arena, source, top, job, err) < 0 || service_validate(source, top, job, err) < 0 ||
         features_validate(source, top, job, err) < 0)
         return -1;
+    job->had_swift = job->swift;
     return check_workload(source, top, job, err);
 }
 
@@ -101,6 +102,7 @@ int job_from_json(struct arena *arena, const json_t *saved, enum job_kind kind, 
     *job = (struct job){.kind = kind};
     if (read_job(arena, source, document_parse(arena, source, text, strlen(text), err), job, err) < 0)
         return -1;
+    job->had_swift |= json_is_true(json_object_get(saved, "swift"));
     job->file = json_copy_text_at(arena, saved, "file");
     job->folder = json_copy_text_at(arena, saved, "folder");
     job->workdir = json_copy_text_at(arena, saved, "workdir");
@@ -109,8 +111,20 @@ int job_from_json(struct arena *arena, const json_t *saved, enum job_kind kind, 
 
 json_t *job_to_json(const struct job *job)
 {
-    return json_pack("{so so so so}", "file", json_from_text(job->file), "folder", json_from_text(job->folder),
-                     "workdir", json_from_text(job->workdir), "settings", keys_write(job, false));
+    return json_pack("{so so so so so*}", "file", json_from_text(job->file), "folder", json_from_text(job->folder),
+                     "workdir", json_from_text(job->workdir), "settings", keys_write(job, false), "swift",
+                     job->had_swift ? json_true() : NULL);
+}
+
+struct job *job_copy(struct arena *arena, const struct job *job)
+{
+    struct job *copy = ARENA_NEW(arena, struct job);
+    struct strings *changed_in_place[] = {&copy->env, &copy->secrets, &copy->files, &copy->features};
+
+    *copy = *job;
+    for (size_t i = 0; i < COUNT_OF(changed_in_place); i++)
+        *changed_in_place[i] = strings_of(arena, changed_in_place[i]->items, changed_in_place[i]->count);
+    return copy;
 }
 
 int job_set(struct arena *arena, struct job *job, const char *key, const char *value, struct error *err)

@@ -87,6 +87,9 @@ struct job {
     const struct node *swift; /* until recipe_read() has made a command of it */
 
     const struct recipe *recipe; /* NULL unless the job is ms-swift training */
+    bool had_swift;              /* it came from a `swift` section */
+    /* A command is fingerprinted as any other, whatever its recipe then changes. This is the job before that. */
+    const struct job *as_typed;
 };
 
 /* A job comes from one of these, */
@@ -113,6 +116,9 @@ enum job_kind job_kind_from_name(const char *name);
 /* LEVEL_NONE is NULL, and is what an unknown name gives. */
 const char *level_name(enum level level);
 enum level level_from_name(const char *name);
+
+/* One that is not affected by what is then done to the original. */
+struct job *job_copy(struct arena *arena, const struct job *job);
 
 int job_nodes(const struct job *job);
 /* What a path in the container is on the host, or as pvc:NAME/PATH. NULL if it is under none of the job's mounts. */

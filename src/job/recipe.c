@@ -98,6 +98,11 @@ int recipe_ranks(const struct job *job, int gpus)
     return asked.known ? (int)asked.value : gpus;
 }
 
+bool recipe_asks_for_all(const char *ranks)
+{
+    return text_equal(ranks, "auto") || text_equal(ranks, "gpu");
+}
+
 bool recipe_uses_ray(const struct recipe *recipe)
 {
     return recipe_flag(recipe, "use_ray", false);

@@ -40,6 +40,8 @@ int recipe_settle(struct arena *arena, struct job *job, const struct strings *sh
 /* A new reference: the command with its options by name, so that their order and spelling make no difference. */
 json_t *recipe_to_json(const struct job *job);
 
+/* Whether an option of this name holds a credential. */
+bool recipe_is_secret(const char *option);
 /* "megatron sft" */
 const char *recipe_command_name(const struct recipe *recipe);
 
@@ -63,6 +65,8 @@ bool recipe_lists(const struct recipe *recipe, const char *name, const char *val
 bool recipe_uses_ray(const struct recipe *recipe);
 /* Models and data come from Hugging Face, not ModelScope. */
 bool recipe_uses_hf(const struct job *job, const struct strings *shell);
+/* Whether this value of NPROC_PER_NODE is one of torchrun's words for a rank on each GPU. */
+bool recipe_asks_for_all(const char *ranks);
 /* How many ranks it starts on a node with this many GPUs. NPROC_PER_NODE may ask for fewer. */
 int recipe_ranks(const struct job *job, int gpus);
 /* A variable that the job sets, in `env` or in its recipe's ENV; or NULL. */

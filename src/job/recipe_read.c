@@ -143,6 +143,11 @@ static int read_config(const struct reader *reader, const char *name)
     for (size_t i = 0; i < top->count; i++) {
         const struct node_entry *entry = &top->entries[i];
 
+        if (recipe_is_secret(entry->key) && !node_is_null(entry->value) && !text_equal(entry->value->text, ""))
+            return fail(reader->err,
+                        "%s:%d: ms-swift would print the value of %s; leave it out, and list MODELSCOPE_API_TOKEN, "
+                        "HF_TOKEN or SWANLAB_API_KEY under the job's `secrets`",
+                        name, entry->line, entry->key);
         if (!text_equal(entry->key, "ENV"))
             set_option(reader, entry->key, name, entry->line)->values = words_of(reader->arena, entry->value);
         else if (read_config_env(reader, entry->value) < 0)

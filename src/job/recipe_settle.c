@@ -2,12 +2,12 @@
 #include "job/recipe.h"
 
 #include "base/env.h"
-#include "base/redact.h"
 
 #include <string.h>
 
 enum { MOST_NODES = 4096, MOST_GPUS = 256 };
 
+static const char *const place_names[] = {"NNODES", "NPROC_PER_NODE", "NODE_RANK", "MASTER_ADDR", "MASTER_PORT"};
 static const char *const visibility[] = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"};
 
 /* Takes the option out of the command, each time that it is there. */
@@ -27,6 +27,12 @@ static void drop_option(struct arena *arena, struct job *job, const char *name)
     job->command = kept;
 }
 
+bool recipe_is_secret(const char *option)
+{
+    return text_equal(option, "hub_token") || text_equal(option, "swanlab_token") ||
+           text_equal(option, "swanlab_secret");
+}
+
 /* ms-swift prints its whole command, and writes it to args.json. `variable` is NULL if it reads none in its place. */
 static int settle_secret(struct arena *arena, struct job *job, struct recipe *recipe, const char *name,
                          const char *variable, struct error *err)
@@ -39,8 +45,8 @@ static int settle_secret(struct arena *arena, struct job *job, struct recipe *re
     if (!variable)
         return fail(err, "%s: ms-swift would print the value of %s, and rocready would record it; leave it out",
                     recipe_place(arena, option), name);
-    if (*value == '$' || (recipe->config && text_equal(option->file, recipe->config)))
-        return fail(err, "%s: ms-swift would print the value of %s; leave it out, and list %s under `secrets`",
+    if (*value == '$')
+        return fail(err, "%s: nothing expands the $ in %s; leave it out, and list %s under `secrets`",
                     recipe_place(arena, option), name, variable);
 
     env_set(arena, &job->env, variable, value);
@@ -50,18 +56,18 @@ static int settle_secret(struct arena *arena, struct job *job, struct recipe *re
     return 0;
 }
 
-/* ms-swift sets its file's ENV itself. But secrets are masked, and GPUs are chosen, before it starts. */
+/* ms-swift sets its file's ENV only where nothing else has, and by then rocready would have. */
 static void adopt_variables(struct arena *arena, struct job *job, const struct strings *shell)
 {
     const struct strings *env = &job->recipe->env;
+    bool inherits = !job->platform || text_equal(job->platform, "local") || text_equal(job->platform, "slurm");
 
     for (size_t i = 0; i < env->count; i++) {
         const char *name = env_name(arena, env->items[i]);
-        const char *value = env_value(env->items[i]);
-        bool chooses_gpus = TEXT_LOOKUP(visibility, name, COUNT_OF(visibility)) < COUNT_OF(visibility);
+        bool places = TEXT_LOOKUP(place_names, name, COUNT_OF(place_names)) < COUNT_OF(place_names);
 
-        if (!env_get(&job->env, name) && (chooses_gpus ? !env_get(shell, name) : redact_by_name(name, value)))
-            env_set(arena, &job->env, name, value);
+        if (!places && !env_get(&job->env, name) && !(inherits && env_get(shell, name)))
+            env_set(arena, &job->env, name, env_value(env->items[i]));
     }
 }
 
@@ -107,8 +113,7 @@ static void settle_size(struct arena *arena, struct job *job, struct recipe *rec
     job->nodes = number_or(job->nodes, number_within(nodes, 1, MOST_NODES));
     if (own_nodes && nodes.value != job_nodes(job))
         env_set(arena, &job->env, "NNODES", own_nodes);
-    if (own_ranks && !(job->gpus.known && ranks.value == job->gpus.value) && !text_equal(own_ranks, "auto") &&
-        !text_equal(own_ranks, "gpu"))
+    if (own_ranks && !(job->gpus.known && ranks.value == job->gpus.value) && !recipe_asks_for_all(own_ranks))
         env_set(arena, &job->env, "NPROC_PER_NODE", own_ranks);
 }
 

@@ -30,7 +30,7 @@ int image_choose(struct arena *arena, const struct launch *launch, struct image_
         return -1;
     wish.gfx = targets_wanted(arena, launch, &wish.gfx);
     *image = (struct image_facts){.given = launch->job->image, .by_default = !launch->job->image, .gfx = wish.gfx};
-    if (image->by_default && launch->job->recipe)
+    if (image->by_default && (launch->job->recipe || launch->job->had_swift))
         image->given = catalog_about(arena, "swift_image");
     else if (image->by_default)
         image->given = catalog_default_image(arena, launch->catalog, &builds, &wish);

@@ -110,7 +110,7 @@ void launch_show_place(struct arena *arena, const struct launch *launch, struct 
     env_set(arena, variables, arena_printf(arena, "%sNODE_RANK", prefix), arena_printf(arena, "%d", joining->node));
     env_set(arena, variables, arena_printf(arena, "%sMASTER_ADDR", prefix), text_or(joining->master, "127.0.0.1"));
     env_set(arena, variables, arena_printf(arena, "%sMASTER_PORT", prefix),
-            arena_printf(arena, "%d", joining->master ? joining->port : DEFAULT_MASTER_PORT));
+            arena_printf(arena, "%d", joining->port ? joining->port : DEFAULT_MASTER_PORT));
 }
 
 int launch_write_probe(const char *folder, struct error *err)

@@ -11,7 +11,7 @@
 struct joining {
     int node;
     const char *master; /* NULL unless the job is joined by hand */
-    int port;
+    int port;           /* without a master, 0 leaves the choice to the probe */
 };
 
 /* How the probe is to behave where a platform starts it. */

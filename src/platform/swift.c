@@ -45,7 +45,8 @@ static void check_cache(struct arena *arena, const struct launch *launch, const 
     const struct strings *shell = inherits ? launch->env : &(struct strings){0};
     const char *name = "MODELSCOPE_CACHE";
     const char *folder = text_or(recipe_variable(launch->job, name), env_get_filled(shell, name));
-    const char *home = launch->root ? NULL : env_get_filled(shell, "HOME");
+    /* A container's caches are kept in rocready's home. */
+    const char *home = launch->root ? NULL : facts->host ? launch->home : env_get_filled(shell, "HOME");
 
     if (!folder && recipe_uses_hf(launch->job, shell)) {
         name = "HF_HOME";
@@ -59,6 +60,29 @@ static void check_cache(struct arena *arena, const struct launch *launch, const 
         findings_add(out, "cache-not-shared", "%s is not set, so each node has a cache of its own", name);
 }
 
+/* A lone node keeps the user's port. The rest of a node's place is taken from the user only when joining by hand. */
+static void settle_place(struct arena *arena, struct launch *launch, struct findings *out)
+{
+    static const char *const names[] = {"NODE_RANK", "MASTER_ADDR", "MASTER_PORT"};
+    const struct strings *asked = &launch->job->recipe->place;
+    struct number port = number_within(parse_number(env_get(asked, "MASTER_PORT"), 10), 1, UINT16_MAX);
+    bool alone = job_nodes(launch->job) == 1;
+    struct strings used = {0};
+
+    if (alone && port.known && !launch->joining.master)
+        launch->joining.port = (int)port.value;
+    if (alone || launch->joining.master)
+        launch_show_place(arena, launch, &used);
+    for (size_t i = 0; (used.count || launch->hosting.joins) && i < COUNT_OF(names); i++) {
+        const char *value = env_get(asked, names[i]);
+        const char *instead = env_get(&used, names[i]);
+
+        if (value && !text_equal(value, instead))
+            findings_add(out, "setting-ignored", "%s=%s gives way to %s", names[i], value,
+                         text_or(instead, "what the platform tells each node"));
+    }
+}
+
 int swift_prepare(struct arena *arena, struct launch *launch, struct facts *facts, struct findings *out,
                   struct error *err)
 {
@@ -68,8 +92,9 @@ int swift_prepare(struct arena *arena, struct launch *launch, struct facts *fact
 
     if (!job->recipe)
         return 0;
-    tables->options.key_columns = tables->renamed.key_columns = 2;
+    tables->options.key_columns = tables->newer.key_columns = tables->renamed.key_columns = 2;
     if (catalog_load_table(arena, launch->catalog, "swift-options.tsv", &tables->options, err) < 0 ||
+        catalog_load_table(arena, launch->catalog, "swift-newer.tsv", &tables->newer, err) < 0 ||
         catalog_load_table(arena, launch->catalog, "swift-renamed.tsv", &tables->renamed, err) < 0)
         return -1;
     facts->gpus = launch->gpus;
@@ -89,6 +114,7 @@ int swift_prepare(struct arena *arena, struct launch *launch, struct facts *fact
         return 0;
     env_set(arena, &launch->variables, "NNODES", arena_printf(arena, "%d", job_nodes(job)));
     env_set(arena, &launch->variables, "NPROC_PER_NODE", arena_printf(arena, "%d", recipe_ranks(job, launch->gpus)));
+    settle_place(arena, launch, out);
     if (job_nodes(job) == 1)
         return 0;
     findings_add(out, "setting-added",

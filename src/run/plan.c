@@ -152,9 +152,9 @@ json_t *plan_attempt(const struct run *run, int attempt, int64_t spent_ms)
         json_put(plan, "node", json_null());
     json_put_text(plan, "memory", launch->hosting.memory);
     json_put(plan, "linger", json_boolean(launch->hosting.lingers));
-    json_put_text(plan, "job", run->contents.fingerprint);
+    json_put_text(plan, "job", run->contents.on_every_node);
     json_put_text(plan, "master", text_or(joining->master, "127.0.0.1"));
-    json_put(plan, "port", json_from_number((struct number){joining->master != NULL, joining->port}));
+    json_put(plan, "port", json_from_number((struct number){joining->port != 0, joining->port}));
     json_put(plan, "share_evidence", json_boolean(joining->master));
     json_put_text(plan, "withdraw", refusal ? refusal->summary : NULL);
     json_put(plan, "command", command_bytes(launch));

@@ -428,3 +428,11 @@ def test_a_build_fails_if_it_loses_rocm_or_lacks_the_target(user, base):
     user.write("own.so", library(bundle("gfx1100")))
     assert user("image", "--json", "--tag", "unfit:1").causes == ["gfx-not-compiled"]
     assert as_user(user, "docker", "image", "inspect", "unfit:1").status != 0
+
+
+def test_a_recipe_gets_its_variables_and_an_output_folder_that_is_kept(user):
+    script = '#!/bin/sh\nfor last; do :; done\necho "$NNODES $NPROC_PER_NODE $NODE_RANK $MASTER_ADDR" >"$last/place"\n'
+    user.write("megatron", script).chmod(0o755)
+    result = user.run(job(user, image=TORCH, command=["./megatron", "sft"], gpus=2, outputs="out"), *QUICK)
+    assert result.json["exit_code"] == 0, result
+    assert (user.folder / "out/place").read_text() == "1 2 0 127.0.0.1\n"
