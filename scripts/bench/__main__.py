@@ -16,6 +16,7 @@ import judging
 import logs
 import polyaxon
 import qualifying
+import recipe
 import records
 import runs
 import software
@@ -44,6 +45,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "polyaxon": polyaxon.submitting,
     "submit": submitting.submit,
     "qualify": qualifying.requests,
+    "recipe": recipe.refusal,
 }
 
 

@@ -9,6 +9,7 @@ enum verdict diagnose_preflight(const struct facts *facts, struct findings *out)
 
     check_job(facts, out);
     check_swift(facts, out);
+    check_recipe(facts, out);
     check_rental(facts, out);
     check_incidents(facts, out);
     check_cluster(facts, out);

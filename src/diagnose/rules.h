@@ -17,6 +17,9 @@ const char *swift_rocm(struct arena *arena, const struct facts *facts, const str
 /* The value that the user has given ms-swift in any way, or NULL. */
 const char *swift_variable(const struct facts *facts, const char *name);
 
+/* recipe/check.c */
+void check_recipe(const struct facts *facts, struct findings *out);
+
 /* image_rules.c */
 void check_image(const struct facts *facts, struct findings *out);
 

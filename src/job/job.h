@@ -59,6 +59,7 @@ struct job {
     struct number nodes;
     struct number gpus;
     const char *gpu_model;
+    struct number gpu_memory;
     struct strings features;
     struct job_resources resources;
 

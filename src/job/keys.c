@@ -55,6 +55,7 @@ const struct key job_keys[] = {
     {"gpus", KEY_COUNT, AT(gpus), .fingerprinted = true, .minimum = 1, .maximum = 256,
      .about = "GPUs on each node; with --cpu, processes."},
     {"gpu_model", KEY_TEXT, AT(gpu_model), .about = "The GPU that the job must run on, such as MI300X."},
+    {"gpu_memory", KEY_SIZE, AT(gpu_memory), .about = "The most memory that a recipe may count on in each GPU."},
     {"features", KEY_TEXTS, AT(features), .fingerprinted = true, .about = "What must work on the GPUs."},
     {"resources", KEY_GROUP, .group = resource_keys, .fingerprinted = true, .about = "What each node needs."},
     {"env", KEY_ENV, AT(env), .fingerprinted = true, .about = "Variables for the workload."},
