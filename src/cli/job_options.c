@@ -24,7 +24,8 @@ static int find_job(const struct cli *cli, const json_t *resumed, struct job *jo
                     "'%s' is not a script, so '%s' cannot follow it; put -- before a command, or before a job's "
                     "further arguments",
                     operand, cli_operand(cli, 1));
-    if (!operand && cli->rest.count && !repeats_job(cli)) {
+    /* No program's name starts with a dash, so such words are more arguments for ./job.yaml. */
+    if (!operand && cli->rest.count && !repeats_job(cli) && !(*cli->rest.items[0] == '-' && file_exists("job.yaml"))) {
         job_of_command(cli->arena, &cli->rest, job);
         return *job->command.items[0] ? 0 : fail(err, "the command's first word is empty");
     }

@@ -71,6 +71,11 @@ def test_the_home_is_under_the_users_state_folder(rocready, tmp_path):
     assert (tmp_path / "state/rocready/records.db").exists()
 
 
+def test_more_arguments_go_to_the_job_of_this_folder(rocready):
+    rocready.write("job.yaml", "command: [echo, first]\n")
+    assert "first --second 2" in rocready("run", *QUICK, "--", "--second", "2").out
+
+
 def test_init_writes_a_job_that_runs(rocready):
     assert rocready("init", "--json").json["files"] == ["job.yaml", "train.py"]
     result = rocready.run("--cpu")
