@@ -49,6 +49,8 @@ target_link_options(core INTERFACE ${sqlite_wraps})
 
 add_executable(rocready src/cli/main.c)
 target_link_libraries(rocready core)
+# See src/base/allocation.c.
+target_link_options(rocready PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup)
 
 include(cmake/install.cmake)
 include(cmake/package.cmake)
@@ -58,9 +60,6 @@ if(ROCREADY_TESTS)
   add_subdirectory(tests/unit)
 endif()
 
-if(ROCREADY_FUZZ)
-  foreach(name fuzz_code fuzz_log)
-    add_executable(${name} tests/fuzz/${name}.c)
-    target_link_libraries(${name} core -fsanitize=fuzzer)
-  endforeach()
+if(ROCREADY_TESTS OR ROCREADY_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()

@@ -8,6 +8,7 @@ PYTEST_FLAGS ?=
 PREFIX ?= /usr/local
 # Not every shell expands the ~ in PREFIX=~/.local.
 INSTALL_PREFIX = $(PREFIX:~/%=$(HOME)/%)
+FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 600
 # More than a small machine has cores: most tests on real servers are waiting.
 PLATFORM_WORKERS ?= 4
@@ -103,12 +104,10 @@ lint: all $(TOOLS)/ready
 
 fuzz: $(TOOLS)/ready
 	@scripts/packages.sh build fuzz
-	@cmake -S . -B $(BUILD)/fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DROCREADY_SANITIZE=ON -DROCREADY_FUZZ=ON >/dev/null
-	@cmake --build $(BUILD)/fuzz --parallel $(JOBS) --target fuzz_code fuzz_log -- --silent
-	$(TOOLS)/bin/python tests/e2e/specimens.py $(BUILD)/fuzz/corpus
-	cd $(BUILD)/fuzz && ./fuzz_code -max_total_time=$(FUZZ_SECONDS) -timeout=10 -malloc_limit_mb=256 corpus
-	mkdir -p $(BUILD)/fuzz/logs
-	cd $(BUILD)/fuzz && ./fuzz_log -max_total_time=$(FUZZ_SECONDS) -timeout=10 logs $(CURDIR)/tests/logs
+	@cmake -S . -B $(BUILD)/fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
+	    -DCMAKE_C_FLAGS="-O1 -gline-tables-only" -DROCREADY_SANITIZE=ON -DROCREADY_FUZZ=ON >/dev/null
+	@cmake --build $(BUILD)/fuzz --parallel $(JOBS) --target $(addprefix fuzz_,$(FUZZ)) -- --silent
+	@PYTHONPATH=tests/e2e $(TOOLS)/bin/python -B tests/fuzz/campaign.py $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ)
 
 format: $(TOOLS)/ready
 	@scripts/packages.sh lint

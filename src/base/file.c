@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdalign.h>
@@ -184,6 +185,20 @@ int file_replace(const char *path, const void *bytes, size_t size, mode_t mode, 
 struct strings folder_list(struct arena *arena, const char *path)
 {
     return fd_list(arena, open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
+struct strings paths_matching(struct arena *arena, const char *pattern)
+{
+    struct strings paths = {0};
+    glob_t found = {0};
+
+    errno = 0;
+    if (glob(pattern, 0, NULL, &found) == GLOB_NOSPACE || errno == ENOMEM)
+        must_have(NULL);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        strings_add(arena, &paths, arena_strdup(arena, found.gl_pathv[i]));
+    globfree(&found);
+    return paths;
 }
 
 int folder_create(const char *path, mode_t mode, struct error *err)

@@ -42,6 +42,8 @@ int file_replace(const char *path, const void *bytes, size_t size, mode_t mode, 
 
 /* Sorted names; none if the folder cannot be read. */
 struct strings folder_list(struct arena *arena, const char *path);
+/* The paths that a pattern of wildcards finds, sorted. */
+struct strings paths_matching(struct arena *arena, const char *pattern);
 /* Like mkdir -p. */
 int folder_create(const char *path, mode_t mode, struct error *err);
 /* Like rm -rf: links are not followed, and what is already gone is no error. */

@@ -47,13 +47,14 @@ int process_start_with(const struct command *command, const struct child_streams
     posix_spawnattr_t attributes;
     sigset_t signals;
 
-    posix_spawn_file_actions_init(&actions);
+    /* Without one of these, the child would start in the wrong folder, or with our streams. */
+    int unprepared = posix_spawn_file_actions_init(&actions);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (given[fd] < 0)
-            posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+            unprepared |= posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
         else
-            posix_spawn_file_actions_adddup2(&actions, given[fd], fd);
-    posix_spawn_file_actions_addchdir_np(&actions, command->folder);
+            unprepared |= posix_spawn_file_actions_adddup2(&actions, given[fd], fd);
+    unprepared |= posix_spawn_file_actions_addchdir_np(&actions, command->folder);
 
     posix_spawnattr_init(&attributes);
     sigemptyset(&signals);
@@ -62,7 +63,9 @@ int process_start_with(const struct command *command, const struct child_streams
     posix_spawnattr_setsigdefault(&attributes, &signals);
     posix_spawnattr_setflags(&attributes, (short)(session | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF));
 
-    int code = posix_spawn(pid, program, &actions, &attributes, (char **)command->argv.items, (char **)env);
+    int code = unprepared
+                   ? ENOMEM
+                   : posix_spawn(pid, program, &actions, &attributes, (char **)command->argv.items, (char **)env);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     errno = code;

@@ -4,6 +4,8 @@
 #include "report/live.h"
 #include "report/records.h"
 
+#include <string.h>
+
 static int logs(struct cli *cli, struct error *err)
 {
     const struct log_options options = {
@@ -21,6 +23,9 @@ static int logs(struct cli *cli, struct error *err)
     json_auto_t *record = cli_take_up(cli, &runs, cli_find_run(cli, &runs, err), err);
     if (!record || runs_show_log(&runs, record, options, &sink, err) < 0)
         return -1;
+    if (view.lost_because)
+        return fail(err, "cannot write to standard %s: %s", cli_flag(cli, "json") ? "error" : "output",
+                    strerror(view.lost_because));
 
     json_auto_t *latest = runs_find(&runs, record_id(record), err);
     if (!latest)

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -54,6 +55,8 @@ int main(int argc, char **argv)
     struct strings words = {0};
     struct error err;
 
+    /* So that a jansson that is linked dynamically goes through base/allocation.c too. */
+    json_set_alloc_funcs(malloc, free);
     fill_closed_streams();
     /* What is private is made so by its mode. A mask must not shut its owner out too. */
     umask(umask(0) & ~(mode_t)S_IRWXU);

@@ -7,7 +7,6 @@
 #include "base/path.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <msgpack.h>
 #include <string.h>
 
@@ -181,17 +180,13 @@ static int read_matching_packs(const struct code_reader *reader, const char *pat
     cleanup_arena struct arena arena = {0};
     const char *real = text_or(path_real(&arena, reader->code->path), reader->code->path);
     const char *whole = path_as_pattern(&arena, path_join(&arena, path_parent(&arena, real), pattern));
-    glob_t found;
-    int result = 0;
+    struct strings found = paths_matching(&arena, text_replace(&arena, whole, TARGET_PLACEHOLDER, "*"));
 
-    if (glob(text_replace(&arena, whole, TARGET_PLACEHOLDER, "*"), 0, NULL, &found) != 0)
-        return 0;
-    for (size_t i = 0; result == 0 && i < found.gl_pathc; i++)
-        if (text_ends(found.gl_pathv[i], ".kpack") &&
-            read_entries(found.gl_pathv[i], reader->code->pack_key, bundles, counts, reader->err) < 0)
-            result = fail_context(reader->err, "%s", found.gl_pathv[i]);
-    globfree(&found);
-    return result;
+    for (size_t i = 0; i < found.count; i++)
+        if (text_ends(found.items[i], ".kpack") &&
+            read_entries(found.items[i], reader->code->pack_key, bundles, counts, reader->err) < 0)
+            return fail_context(reader->err, "%s", found.items[i]);
+    return 0;
 }
 
 int resolve_packs(const struct code_reader *reader)

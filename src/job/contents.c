@@ -10,7 +10,6 @@
 #include "job/secrets.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -167,17 +166,16 @@ static void add_listed(struct search *search, const char *name)
 {
     struct arena *arena = search->arena;
     const char *folder = search->job->folder;
-    glob_t matches;
+    bool exists = file_exists(path_join(arena, folder, name));
+    struct strings matches =
+        exists ? (struct strings){0} : paths_matching(arena, path_join(arena, path_as_pattern(arena, folder), name));
 
-    if (file_exists(path_join(arena, folder, name))) {
+    if (exists)
         add_existing(search, name);
-    } else if (glob(path_join(arena, path_as_pattern(arena, folder), name), 0, NULL, &matches) == 0) {
-        for (size_t i = 0; i < matches.gl_pathc; i++)
-            add_existing(search, text_or(path_within(matches.gl_pathv[i], folder), matches.gl_pathv[i]));
-        globfree(&matches);
-    } else {
+    else if (!matches.count)
         add_problem(search, arena_printf(arena, "%s, listed under files, is not in %s", name, folder));
-    }
+    for (size_t i = 0; i < matches.count; i++)
+        add_existing(search, text_or(path_within(matches.items[i], folder), matches.items[i]));
 }
 
 /* The program and the scripts that a command names, though not the data or logs that it may name too. */

@@ -1,11 +1,16 @@
 #include "report/live.h"
 
+#include "base/file.h"
+
+#include <errno.h>
+
 static void show_output(void *context, const char *bytes, size_t size)
 {
     struct live_view *view = context;
 
     /* If nobody can read it any more, the run is still to be followed to its end. */
-    fd_write_all(fileno(view->output->stream), bytes, size);
+    if (fd_write_all(fileno(view->output->stream), bytes, size) < size)
+        view->lost_because = errno;
     view->mid_line = bytes[size - 1] != '\n';
 }
 

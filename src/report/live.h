@@ -8,6 +8,7 @@ struct live_view {
     const struct printer *output;
     const struct printer *notes;
     bool mid_line;
+    int lost_because; /* the errno, once some output could not be written */
 };
 
 /* The sink borrows the view. */

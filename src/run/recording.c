@@ -142,6 +142,16 @@ static struct node_facts with_survey(const struct facts *facts, int rank)
     return node;
 }
 
+/* Without the machine's files, up to the last that reported: an earlier one's message may have been lost. */
+static int gpus_heard_of(const struct facts *facts, const struct node_facts *node)
+{
+    int count = facts->gpus;
+
+    while (!node->machine && count && !node->checks[count - 1].steps)
+        count--;
+    return count;
+}
+
 static json_t *node_to_record(const struct facts *facts, int rank)
 {
     static const struct machine unseen = {0};
@@ -169,7 +179,7 @@ static json_t *node_to_record(const struct facts *facts, int rank)
     json_put(object, "packages", node.stack.packages.count ? json_from_env(&node.stack.packages) : json_null());
     json_put_text(object, "gfx_override", env_get(&node.variables, "HSA_OVERRIDE_GFX_VERSION"));
     json_put(object, "variables", json_from_env(&node.variables));
-    for (int i = 0; i < facts->gpus && (node.machine || node.checks[i].steps); i++)
+    for (int i = 0; i < gpus_heard_of(facts, &node); i++)
         json_array_append_new(gpus, gpu_to_json(facts, &node, i, json_array_get(gpus, 0)));
     json_put(object, "gpus", gpus);
     json_put_text(object, "ended", end_reason_name(node.ending.reason));

@@ -5,7 +5,6 @@
 #include "base/path.h"
 #include "codeobj/needs.h"
 
-#include <glob.h>
 #include <string.h>
 
 enum { MOST_LIBRARIES = 256 };
@@ -33,14 +32,7 @@ struct loader {
 
 static struct strings matches_of(struct arena *arena, const char *folder, const char *pattern)
 {
-    struct strings paths = {0};
-    glob_t found = {0};
-
-    if (glob(arena_printf(arena, "%s/%s", path_as_pattern(arena, folder), pattern), 0, NULL, &found) == 0)
-        for (size_t i = 0; i < found.gl_pathc; i++)
-            strings_add(arena, &paths, arena_strdup(arena, found.gl_pathv[i]));
-    globfree(&found);
-    return paths;
+    return paths_matching(arena, arena_printf(arena, "%s/%s", path_as_pattern(arena, folder), pattern));
 }
 
 static struct strings folders_of(struct arena *arena, const char *list, const char *library)

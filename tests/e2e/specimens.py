@@ -1,11 +1,9 @@
-"""Files with GPU code, made by hand from the formats' descriptions. As a program, it writes the fuzzer's seeds."""
+"""Files with GPU code, made by hand from the formats' descriptions."""
 
 import io
 import struct
-import sys
 import zipfile
 import zlib
-from pathlib import Path
 
 import msgpack
 
@@ -107,9 +105,3 @@ def seeds():
         elf(machine=224, flags=0x54C, abi=3),
     ]
     return [plain, *packed, *hosts, archive(*hosts), kpack("gfx942", ["a#0"])]
-
-
-if __name__ == "__main__":
-    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate(seeds()):
-        Path(sys.argv[1], f"seed-{number}").write_bytes(seed)

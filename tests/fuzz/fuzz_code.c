@@ -1,27 +1,45 @@
-/* libFuzzer's entry to every reader of GPU code: bundles, ELF files, static archives and kpack files. */
+/* Binary files: bundles, ELF files and what they need, static archives, kpack files, wheels and tar archives. */
+#include "support/fuzz.h"
+
+#include "base/file.h"
+#include "base/tar.h"
 #include "codeobj/formats.h"
+#include "codeobj/needs.h"
 
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#include <fcntl.h>
+#include <string.h>
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
-
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+static void read_code(struct arena *arena, size_t size)
 {
     static const char *const elf_names[256] = {[0x4c] = "gfx942"};
-    cleanup_arena struct arena arena = {0};
+    cleanup_fd int fd = open("input.whl", O_RDONLY | O_CLOEXEC);
     struct code code = {0};
     struct error err;
-    int fd = memfd_create("input", 0);
 
-    if (fd < 0 || write(fd, bytes, size) != (ssize_t)size)
-        abort();
-    read_any(&(struct code_reader){&arena, elf_names, &code, &err}, (struct span){fd, 0, size});
-    close(fd);
-
+    read_any(&(struct code_reader){arena, elf_names, &code, &err}, (struct span){fd, 0, size});
+    REQUIRE(code.targets.count <= CODE_MAX_TARGETS);
     for (size_t i = 0; i < code.targets.count; i++)
-        if (!text_is_label(code.targets.items[i]) || i >= CODE_MAX_TARGETS)
-            abort();
-    return 0;
+        REQUIRE(text_is_label(code.targets.items[i]));
+}
+
+static void read_tar(struct arena *arena)
+{
+    struct tar tar;
+    struct error err;
+
+    if (tar_read(arena, "input.whl", &tar, &err) < 0)
+        return;
+    for (size_t i = 0; i < tar.count; i++)
+        REQUIRE(*tar.members[i].path != '/' && !strstr(arena_printf(arena, "/%s/", tar.members[i].path), "/../"));
+}
+
+void fuzz(struct input *input)
+{
+    write_file("input.whl", input->whole.bytes, input->whole.size);
+    read_code(input->arena, input->whole.size);
+    needs_read(input->arena, "input.whl", &(struct needs){0});
+    if (text_starts(input->whole.bytes, "PK"))
+        command("inspect input.whl --for gfx942");
+    else if (text_starts(input->whole.bytes, "\x1f\x8b") || memmem(input->whole.bytes, input->whole.size, "ustar", 5))
+        read_tar(input->arena);
 }

@@ -202,7 +202,9 @@ int polyaxon_call(struct polyaxon_client *client, struct http_request request, s
             return fail(err, "%s", polyaxon_complaint(client->arena, client, answer));
         clock_sleep(PAUSE_MS * try * try);
     }
-    if (value && !json_is_object(*value = http_json(answer)))
+    if (value)
+        *value = http_json(answer);
+    if (value && !json_is_object(*value))
         return fail(err, "the answer is not a JSON object, so %s may not be Polyaxon", client->login->host);
     return 0;
 }

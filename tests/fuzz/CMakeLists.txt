@@ -1,0 +1,30 @@
+# With ROCREADY_FUZZ each fuzz_NAME.c is a libFuzzer program. Otherwise it is a test, which replays inputs/NAME/.
+add_library(fuzz_support OBJECT support/fuzz.c support/world.c support/servers.c support/attempt.c)
+target_include_directories(fuzz_support PRIVATE ${PROJECT_SOURCE_DIR}/src)
+if(ROCREADY_FUZZ)
+  # clang objects to the end of an empty list, NULL + 0. gcc's form of this check allows it, and stays on in the tests.
+  target_compile_options(core PRIVATE -fno-sanitize=pointer-overflow)
+  target_sources(fuzz_support PRIVATE support/mutate.c)
+  target_link_options(fuzz_support INTERFACE -fsanitize=fuzzer)
+else()
+  target_sources(fuzz_support PRIVATE support/replay.c)
+endif()
+
+file(GLOB harnesses CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source IN LISTS harnesses)
+  get_filename_component(program ${source} NAME_WE)
+  add_executable(${program} ${source})
+  target_link_libraries(${program} fuzz_support core)
+
+  foreach(file ${source} support/world.c support/servers.c)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+    file(STRINGS ${file} wraps REGEX "^WRAP")
+    list(TRANSFORM wraps REPLACE "^WRAP[^,]*, ([a-z_]+),.*" "LINKER:--wrap=\\1")
+    target_link_options(${program} PRIVATE ${wraps})
+  endforeach()
+
+  if(NOT ROCREADY_FUZZ)
+    string(REPLACE fuzz_ inputs/ inputs ${program})
+    add_test(NAME ${program} COMMAND ${program} ${CMAKE_CURRENT_SOURCE_DIR}/${inputs})
+  endif()
+endforeach()

@@ -1,0 +1,87 @@
+/*
+ * A user's folder, whose files are the parts: a job file with its recipe, model and presets; a kubeconfig; Polyaxon's
+ * settings; tables for $ROCREADY_DATA; an environment's metadata. The commands that read them are run.
+ */
+#include "support/fuzz.h"
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "job/job.h"
+#include "job/recipe.h"
+#include "platform/kubeflow/api.h"
+#include "platform/kubeflow/credentials.h"
+
+/* --resume must find the job that was recorded. False if there is no job. */
+static bool job_survives_its_record(struct arena *arena)
+{
+    struct job job;
+    struct job again;
+    struct error err;
+
+    if (job_load(arena, "job.yaml", &job, &err) < 0 || recipe_read(arena, &job, &err) < 0)
+        return false;
+    job_finish(arena, &job, NULL);
+
+    json_auto_t *saved = job_to_json(&job);
+    REQUIRE(job_from_json(arena, saved, JOB_RUN, &again, &err) == 0);
+    json_auto_t *saved_again = job_to_json(&again);
+    REQUIRE(json_equal(saved, saved_again));
+    return true;
+}
+
+static void read_kubeconfig(struct arena *arena)
+{
+    const struct cli cli = command_line("status");
+    struct kube_config config;
+    struct error err;
+
+    if (kubeconfig_load(arena, &cli.env, NULL, &config, &err) < 0)
+        return;
+
+    struct kube_access *access = kube_access_new(arena, &config);
+    enum readiness readiness = credentials_prepare(access, &err);
+    if (readiness == CREDENTIALS_PENDING)
+        readiness = credentials_prepare(access, &err);
+    if (readiness == CREDENTIALS_READY)
+        credentials_apply(access, arena, &(struct http_request){0});
+    credentials_abandon(access);
+}
+
+static void read_tables(struct arena *arena)
+{
+    static const char *const commands[] = {
+        "explain log --json",
+        "install --dry-run --gfx gfx942 --venv venv --json",
+        "bench --dry-run --on kubeflow --json",
+        "verify --dry-run --on kubeflow --json",
+    };
+
+    write_text("log", "RuntimeError: No HIP GPUs are available\n");
+    command_with("ROCREADY_DATA", path_absolute(arena, "data"),
+                 commands[current_input()->whole.size % COUNT_OF(commands)]);
+}
+
+void fuzz(struct input *input)
+{
+    static const char *const dry_runs[] = {
+        "run --dry-run --json --cpu --on local", "run --dry-run --json --cpu --on docker",
+        "run --dry-run --json --on kubeflow",    "run --dry-run --json --on polyaxon",
+        "run --dry-run --json --on salad",       "run --dry-run --json --on slurm",
+        "image --dry-run --json --for gfx942",
+    };
+
+    for (size_t i = 0; i < input->count; i++)
+        write_file(input->parts[i].name, input->parts[i].bytes, input->parts[i].size);
+    if (job_survives_its_record(input->arena))
+        for (size_t i = 0; i < COUNT_OF(dry_runs); i++)
+            command(dry_runs[i]);
+    if (file_exists(".kube/config"))
+        read_kubeconfig(input->arena);
+    if (file_exists("data"))
+        read_tables(input->arena);
+    if (file_exists("venv")) {
+        command("inspect --python venv --for gfx942");
+        command("install --dry-run --gfx gfx942 --venv venv");
+    }
+}

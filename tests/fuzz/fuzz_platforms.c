@@ -1,0 +1,76 @@
+/*
+ * A platform's answers, which are the parts (see world.h), through the whole life of a run: the survey, submitting,
+ * following its watches and logs, fetching and removing. The first part is named for the platform. The registry's
+ * answers are among them, since the job has only an image.
+ */
+#include "support/attempt.h"
+
+#include "base/json.h"
+#include "platform/docker/docker.h"
+#include "platform/docker/session.h"
+
+#include <string.h>
+
+static const char job[] = "image: rocm/pytorch:7.2\n"
+                          "resources: {cpu: 4, memory: 16Gi}\n"
+                          "kubeflow: {runtime: torch-distributed}\n"
+                          "salad: {gpu_class: RX 7900 XTX, max_cost: 2}\n";
+
+static const char kubeconfig[] = "current-context: c\n"
+                                 "contexts: [{name: c, context: {cluster: c, namespace: ml}}]\n"
+                                 "clusters: [{name: c, cluster: {server: 'http://127.0.0.1:1'}}]\n";
+
+/* A runner is a process of its own, so only what it would ask is tried. */
+static void ask_engine(const struct cli *cli)
+{
+    struct engine engine;
+    struct error err;
+
+    if (engine_find(cli->arena, NULL, &cli->env, &engine, &err) == 0 && !engine.problem)
+        session_inspect(&(struct session){.arena = cli->arena, .engine = &engine}, "rocm/pytorch:7.2",
+                        &(struct image){0}, &err);
+}
+
+static void live(const struct cli *cli)
+{
+    cleanup_run struct run run = {0};
+    struct runs runs;
+    struct error err;
+
+    if (!prepare(cli, &runs, &run))
+        return;
+    if (run.platform->allocations)
+        run.platform->allocations(cli->arena, &run.launch, &(struct allocations){0}, &err);
+
+    json_auto_t *record = carry_out(&run);
+    const struct trace trace = runs_trace(&runs, record);
+    if (run.platform->conclude)
+        run.platform->conclude(&trace, record, &err);
+    run.platform->fetch(&trace, "fetched", &(struct copy_totals){0}, &err);
+    if (run.platform->remove)
+        run.platform->remove(&trace, &err);
+}
+
+void fuzz(struct input *input)
+{
+    static const char *const platforms[] = {"kubeflow", "polyaxon", "salad", "docker"};
+    static const char *const programs[] = {"bin/docker"};
+    const char *name = input->count ? input->parts[0].name : NULL;
+
+    if (TEXT_LOOKUP(platforms, name, COUNT_OF(platforms)) == COUNT_OF(platforms))
+        return;
+    for (size_t i = 0; i < COUNT_OF(programs); i++)
+        write_text(programs[i], "");
+    write_text(".kube/config", kubeconfig);
+    write_text(".polyaxon/.client", "{\"POLYAXON_HOST\": \"http://127.0.0.1:1\"}");
+    write_text("job.yaml", arena_printf(input->arena, "%s%s", job,
+                                        text_equal(name, "kubeflow") ? "nodes: 2\noutputs: pvc:data/out\n" : ""));
+
+    const struct cli cli = command_line(arena_printf(input->arena, "run --on %s", name));
+    if (text_equal(name, "docker")) {
+        ask_engine(&cli);
+        return;
+    }
+    command(arena_printf(input->arena, "gpus --on %s", name));
+    live(&cli);
+}
