@@ -27,7 +27,7 @@ include(cmake/libraries.cmake)
 include(cmake/flags.cmake)
 
 file(GLOB_RECURSE embedded RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
-     data/*.tsv src/*.css src/cli/completions/* probe/*.py examples/*/job.yaml examples/*/*.py)
+     data/*.tsv src/*.css src/*.sh src/cli/completions/* probe/*.py examples/*/job.yaml examples/*/*.py)
 list(JOIN embedded "|" embedded_list)
 add_custom_command(
   OUTPUT embedded_files.c

@@ -16,7 +16,7 @@ PLATFORM_WORKERS ?= 4
 SMALL_SPECIMENS = bookworm/librocrand1 sid/libgloo-rocm-0 $(addprefix experimental/,librocfft0 libhipsparselt0 libmiopen1)
 LARGE_SPECIMENS = sid/libmagma-sparse2-rocm $(addprefix experimental/,librocblas5 librccl1 libhipblaslt1 librocrand1)
 C_FILES = $(shell find src tests -name '*.[ch]')
-SCRIPTS = .ci/run $(wildcard scripts/*.sh tests/beds/*.sh)
+SCRIPTS = .ci/run $(wildcard scripts/*.sh src/platform/*/*.sh tests/beds/*.sh)
 # The interpreter of an environment that has PyTorch, made if there is none.
 TORCH_PYTHON = python=$$(scripts/torch-python.sh $(BUILD)/rocready cpu)
 # Under `sudo make install` the checkout's owner does any building, so that nothing in it becomes root's.
@@ -62,7 +62,7 @@ test-e2e: all $(TOOLS)/ready
 	    $(PYTEST_FLAGS)
 
 test-platforms: all $(TOOLS)/ready
-	@scripts/packages.sh test package installs llvm beds data engines
+	@scripts/packages.sh test package installs llvm beds data engines slurm
 	@scripts/fetch-peers.sh $(PEERS)
 	@scripts/fetch-prism.sh $(PEERS)
 	@scripts/fetch-specimens.sh $(PEERS)/debian $(SMALL_SPECIMENS)

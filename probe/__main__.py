@@ -1,4 +1,4 @@
-"""The probe's entry point: `python PROBE PLAN.json` supervises one node of one attempt."""
+"""The probe's entry point: `python PROBE PLAN.json [COMMAND...]` supervises one node of one attempt."""
 
 import json
 import os
@@ -24,6 +24,8 @@ def main() -> int:
 
     with open(sys.argv[1], encoding="utf-8") as file:
         plan = json.load(file)
+    if sys.argv[2:]:
+        plan["command"] = [os.fsencode(word).decode("latin-1") for word in sys.argv[2:]]
     settle(plan, os.path.dirname(sys.argv[1]))
     return Supervisor(plan).run()
 

@@ -26,6 +26,11 @@ if [ ! -x registry/usr/bin/docker-registry ] && command -v apt-get >/dev/null; t
     unpack registry docker-registry
 fi
 
+# So would these. Their libraries and plugins, which start nothing, are installed.
+if [ ! -x slurm/usr/bin/sbatch ] && command -v apt-get >/dev/null; then
+    unpack slurm munge slurmctld slurmd slurm-client
+fi
+
 # Installed, its runtime would be one more ROCm on this machine.
 if [ ! -x rocminfo/usr/bin/rocminfo ] && command -v apt-get >/dev/null; then
     unpack rocminfo rocminfo libhsa-runtime64-1 libhsakmt1 libdrm2 libdrm-amdgpu1 libnuma1 libelf1
@@ -33,4 +38,8 @@ fi
 
 if [ ! -x rocm-smi/bin/rocm-smi ] && command -v micromamba >/dev/null; then
     micromamba create --quiet --yes -p "$PWD/rocm-smi" -c conda-forge rocm-smi=7.0.2 python
+fi
+
+if [ ! -x apptainer/bin/apptainer ] && command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes -p "$PWD/apptainer" -c conda-forge apptainer=1.4.5
 fi

@@ -15,6 +15,7 @@ packages_of() {
     llvm) echo clang-22 clang-tools-22 lld-22 llvm-22 debian-archive-keyring ;;
     beds) echo busybox-static catatonit containerd containernetworking-plugins python3-grpcio runc ;;
     engines) echo docker.io iptables podman crun uidmap python3-pip ;;
+    slurm) echo slurm-wlm-basic-plugins ;;
     package) echo dpkg-dev file ;;
     installs) echo bash-completion ccache fish groff-base lintian man-db mandoc zsh ;;
     fresh) echo debootstrap git ;;

@@ -11,10 +11,11 @@ from typing import NoReturn
 
 from . import Json
 from .log import Log
-from .loop import STOP_SIGNALS
+from .loop import STOP_SIGNALS, Loop
 
 FIRST_PAUSE_SECONDS = 2
 LONGEST_PAUSE_SECONDS = 300
+STOP_FILE_SECONDS = 1
 
 
 def _given(name: str, older_name: str) -> str:
@@ -32,6 +33,8 @@ def settle(plan: Json, folder: str) -> None:
         plan["port"] = int(_given("MASTER_PORT", "MASTER_PORT"))
     for name, value in plan.get("environment", {}).items():  # where the platform cannot carry every value
         os.environb[name.encode()] = value.encode("latin-1")
+    if "stop_file" in plan:
+        plan["stop_file"] = os.path.join(folder, plan["stop_file"])
     if "start_in" not in plan:
         return
     if plan["of_image"]:  # an entry point expects the image's own working folder
@@ -57,6 +60,22 @@ def _echo(path: str, node: int) -> None:
                 returned.write(sent.read())
     except OSError as error:
         print(f"rocready: the artifact cannot be sent back: {error}", flush=True)
+
+
+def heed_stop_file(path: str, loop: Loop) -> None:
+    """Where the platform could only signal all of a job's processes at once, a word in a file stands for a signal."""
+    looked = 0.0
+
+    def look() -> None:
+        nonlocal looked
+        if time.monotonic() - looked < STOP_FILE_SECONDS:
+            return
+        looked = time.monotonic()
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            if (word := file.read()) and (word == b"kill" or not loop.was_stopped):
+                signal.raise_signal(signal.SIGQUIT if word == b"kill" else signal.SIGTERM)
+
+    loop.ticks.append(look)
 
 
 def linger(log: Log) -> NoReturn:

@@ -14,7 +14,7 @@ from .checker import Checker
 from .diary import Diary
 from .figures import Figures
 from .gather import describe_node
-from .hosting import linger
+from .hosting import heed_stop_file, linger
 from .joining import Hub, Spoke
 from .log import Log
 from .loop import Loop
@@ -43,6 +43,8 @@ class Supervisor:
         self._workload: subprocess.Popen[bytes] | None = None
         self._figures: Figures | None = None
         self._started = 0.0
+        if "stop_file" in plan:
+            heed_stop_file(plan["stop_file"], self._loop)
 
     def _withdraw(self) -> NoReturn:
         """This node failed its preflight. Those who are already waiting for it need wait no longer."""
@@ -140,6 +142,17 @@ class Supervisor:
             raise Ending("exit", status=workload.returncode)
         return Ending("exit")
 
+    def _install(self) -> None:
+        """Installers that write one environment together ruin it. After node 0, the others find all there."""
+        from .requirements import install  # its imports would slow every other run
+
+        shared = self._plan.get("shared_python")
+        if shared and self._plan["node"] != 0:
+            self._peers.meet("installed")
+        install(self._plan, self._loop, self._tree)
+        if shared and self._plan["node"] == 0:
+            self._peers.meet("installed")
+
     def _attempt(self) -> None:
         if self._plan["withdraw"]:
             self._withdraw()
@@ -148,9 +161,7 @@ class Supervisor:
         self._peers.report(describe_node(self._plan))
         self._peers.join()
         if self._plan["requirements"]:
-            from .requirements import install  # its imports would slow every other run
-
-            install(self._plan, self._loop, self._tree)
+            self._install()
         if not self._plan["command"]:
             self._peers.report({"type": "started"})
         if self._plan["checks"]:

@@ -4,6 +4,7 @@
 #include "base/env.h"
 #include "base/process.h"
 #include "job/recipe.h"
+#include "job/slurm.h"
 
 bool is_script(const char *operand)
 {
@@ -61,6 +62,7 @@ int job_apply_options(const struct cli *cli, struct job *job, struct error *err)
     for (size_t i = 0; i < variables.count; i++)
         if (job_set_variable(cli->arena, job, variables.items[i], err) < 0)
             return fail_context(err, "-e");
+    slurm_take_nodes(job, &cli->env);
 
     struct job *typed = job_copy(cli->arena, job);
     if (recipe_read(cli->arena, job, err) < 0 || recipe_settle(cli->arena, job, &cli->env, err) < 0)

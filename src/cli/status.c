@@ -17,6 +17,7 @@ static int show_one(const struct cli *cli, struct error *err)
     if (!cli_printed_json(cli, record)) {
         report_runs(&cli->out, list);
         report_progress(&cli->out, list);
+        report_waiting(&cli->out, record);
         report_allocations(&cli->out, record);
         report_findings(&cli->out, record);
     }
@@ -50,9 +51,16 @@ static int show_active(const struct cli *cli, struct error *err)
         return -1;
 
     json_auto_t *answer = json_pack("{so}", "records", list);
-    if (!cli_printed_json(cli, answer)) {
-        report_runs(&cli->out, list);
-        report_progress(&cli->out, list);
+    if (cli_printed_json(cli, answer))
+        return 0;
+    report_runs(&cli->out, list);
+    report_progress(&cli->out, list);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *listed = json_array_get(list, i);
+        bool pending = text_equal(json_text_at(listed, "state"), run_state_name(RUN_PENDING));
+        json_auto_t *record = pending ? runs_find(&runs, record_id(listed), &(struct error){0}) : NULL;
+
+        report_waiting(&cli->out, record);
     }
     return 0;
 }

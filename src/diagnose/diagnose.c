@@ -3,6 +3,16 @@
 #include "diagnose/traffic.h"
 #include "diagnose/training.h"
 
+static void check_shared_software(const struct facts *facts, struct findings *out)
+{
+    struct findings found = {.arena = out->arena, .catalog = out->catalog};
+
+    check_stack(facts, facts->software, &found);
+    if (facts->software_may_differ)
+        findings_soften(&found, 0);
+    findings_extend(out, &found);
+}
+
 enum verdict diagnose_preflight(const struct facts *facts, struct findings *out)
 {
     const struct node_facts *node = facts->surveyed ? facts->surveyed : facts->host;
@@ -15,6 +25,8 @@ enum verdict diagnose_preflight(const struct facts *facts, struct findings *out)
     check_cluster(facts, out);
     if (node)
         (node == facts->host ? check_machine : check_node)(facts, node, out);
+    if (facts->software)
+        check_shared_software(facts, out);
     check_image(facts, out);
     check_image_for_wsl(facts, out);
     if (findings_first_error(out))

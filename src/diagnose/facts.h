@@ -172,6 +172,8 @@ struct facts {
     /* From the survey. */
     const struct node_facts *surveyed; /* the node, where it can be seen before the launch */
     const struct node_facts *host;     /* instead, the machine that its container will run on */
+    const struct node_facts *software; /* instead, only the stack, which the nodes share with this machine */
+    bool software_may_differ;          /* so a fault in it only warns */
     struct image_facts image;
     struct rental rental;
     const struct cluster_facts *cluster; /* on Kubernetes */

@@ -59,6 +59,6 @@ void check_stack(const struct facts *facts, const struct node_facts *node, struc
     }
 
     struct finding *finding = check_torch(facts, node, out);
-    if (finding && node != facts->surveyed && job_nodes(facts->job) > 1)
+    if (finding && node != facts->surveyed && node != facts->software && job_nodes(facts->job) > 1)
         finding_cite(finding, "on %s", node_label(out->arena, facts, (int)(node - facts->nodes)));
 }

@@ -6,6 +6,7 @@
 #include "job/polyaxon.h"
 #include "job/recipe.h"
 #include "job/salad.h"
+#include "job/slurm.h"
 
 #define AT(member) offsetof(struct job, member)
 
@@ -74,7 +75,7 @@ const struct key job_keys[] = {
     {"kubeflow", KEY_SECTION, AT(kubeflow), .group = kubeflow_keys, .about = "Settings for Kubeflow Trainer."},
     {"polyaxon", KEY_SECTION, AT(polyaxon), .group = polyaxon_keys, .about = "Settings for Polyaxon."},
     {"salad", KEY_SECTION, AT(salad), .group = salad_keys, .about = "Settings for SaladCloud."},
-    {"slurm", KEY_SECTION, AT(slurm), .about = "Settings for Slurm."},
+    {"slurm", KEY_SECTION, AT(slurm), .group = slurm_keys, .about = "Settings for Slurm."},
     {"swift", KEY_SECTION, AT(swift), .group = swift_keys, .fingerprinted = true, .about = "An ms-swift recipe."},
     {"service", KEY_GROUP, .group = service_keys, .fingerprinted = true,
      .about = "How to test a workload that is a server."},

@@ -14,19 +14,34 @@ static const char *escape_for_torchrun(struct arena *arena, const char *word)
     return text_replace(arena, word, "$", "$$");
 }
 
-void launch_elsewhere(struct arena *arena, struct launch *launch)
+void launch_joined(struct arena *arena, struct launch *launch)
 {
     const struct job *job = launch->job;
 
-    launch->gpus = (int)number_or(job->gpus, number_of(1)).value;
-    launch->interpreter = "python3";
-    launch->output_path = "/tmp/rocready-output";
-    launch->hosting.travels = launch->hosting.joins = true;
+    launch->hosting.joins = true;
     launch->terminal_rows = launch->terminal_columns = (struct number){0};
     if (launch->cpu)
         visibility_select(arena, NULL, 0, &job->env, &launch->variables);
     if (job->script && launch->gpus > 1 && !env_get(&job->env, "OMP_NUM_THREADS"))
         env_set(arena, &launch->variables, "OMP_NUM_THREADS", "1");
+}
+
+void launch_elsewhere(struct arena *arena, struct launch *launch)
+{
+    launch->gpus = (int)number_or(launch->job->gpus, number_of(1)).value;
+    launch->interpreter = "python3";
+    launch->output_path = "/tmp/rocready-output";
+    launch->hosting.travels = true;
+    launch_joined(arena, launch);
+}
+
+const char *launch_python_named(const struct launch *launch)
+{
+    const struct job *job = launch->job;
+    const char *program = job->command.count ? job->command.items[0] : job->program;
+    const char *version = program ? text_after(path_name(program), "python") : NULL;
+
+    return version && !version[strspn(version, "0123456789.t")] ? program : text_or(launch->python, "python3");
 }
 
 const char *launch_path(struct arena *arena, const struct launch *launch, const char *name)

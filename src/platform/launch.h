@@ -88,6 +88,10 @@ struct attempt {
  * it knows better.
  */
 void launch_elsewhere(struct arena *arena, struct launch *launch);
+/* The part of that which also holds where the nodes see this machine's files. The launch must have its GPUs. */
+void launch_joined(struct arena *arena, struct launch *launch);
+/* For an environment that cannot be read here. What is checked must be what runs, so the workload's own comes first. */
+const char *launch_python_named(const struct launch *launch);
 
 /* The job names no workload of its own, and so runs its image's. */
 bool launch_needs_entry_point(const struct launch *launch);

@@ -98,6 +98,29 @@ static int add_kept_files(struct packing *packing, const char *kept, struct erro
     return 0;
 }
 
+static void add_probe(struct packing *packing, const json_t *plan)
+{
+    const char *text = plan ? json_to_text(packing->arena, plan, JSON_COMPACT) : NULL;
+
+    for (const struct embedded_file *file = embedded_files; file->path; file++)
+        if (path_within(file->path, "probe"))
+            add(packing, file->path, file->text, file->size);
+    if (text)
+        add(packing, "plan.json", text, strlen(text));
+}
+
+int parcel_pack_probe(struct arena *arena, const json_t *plan, struct parcel *parcel, struct error *err)
+{
+    cleanup_buffer struct buffer packed = {.limit = TAR_MAX_MIB * MIB};
+    struct packing packing = {.arena = arena};
+
+    add_probe(&packing, plan);
+    if (tar_pack(&packing.tar, MODIFIED, &packed, err) < 0)
+        return -1;
+    *parcel = (struct parcel){buffer_text(&packed, arena), packed.size};
+    return 0;
+}
+
 int parcel_pack(struct arena *arena, const struct launch *launch, const struct attempt *attempt, struct parcel *parcel,
                 struct error *err)
 {
@@ -107,20 +130,15 @@ int parcel_pack(struct arena *arena, const struct launch *launch, const struct a
     const char *common = common_folder(&scratch, launch);
     const char *kept = path_join(&scratch, launch->folder, "parcel.tar.gz");
     bool was_kept = file_exists(kept);
+    json_auto_t *plan = attempt ? json_copy((json_t *)attempt->plan) : NULL;
 
-    for (const struct embedded_file *file = embedded_files; file->path; file++)
-        if (path_within(file->path, "probe"))
-            add(&packing, file->path, file->text, file->size);
-    if (attempt) {
-        json_auto_t *plan = json_copy((json_t *)attempt->plan);
+    if (plan) {
         const char *start = path_within(path_tidy(&scratch, launch->job->workdir), common);
 
         json_put_text(plan, "start_in", utf8_from_latin1(&scratch, path_join(&scratch, "job", start)));
         json_put(plan, "of_image", json_boolean(launch->entry_point.count > 0));
-
-        const char *text = json_to_text(&scratch, plan, JSON_COMPACT);
-        add(&packing, "plan.json", text, strlen(text));
     }
+    add_probe(&packing, plan);
     if ((was_kept ? add_kept_files(&packing, kept, err) : add_files(&packing, launch, common, err)) < 0 ||
         tar_pack(&packing.tar, MODIFIED, &packed, err) < 0)
         return -1;

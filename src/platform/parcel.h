@@ -16,6 +16,8 @@ struct parcel {
 /* The launch must have been settled by launch_elsewhere(). With no attempt, it has no plan: see PARCEL_PLAN_ROOM. */
 int parcel_pack(struct arena *arena, const struct launch *launch, const struct attempt *attempt, struct parcel *parcel,
                 struct error *err);
+/* The probe and this plan alone, for nodes that see the job's files where they are. */
+int parcel_pack_probe(struct arena *arena, const json_t *plan, struct parcel *parcel, struct error *err);
 /* What a survey, which has no plan yet, adds to a parcel's size to learn whether it will fit. */
 #define PARCEL_PLAN_ROOM (8 * KIB)
 

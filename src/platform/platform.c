@@ -5,9 +5,10 @@
 #include "platform/local/local.h"
 #include "platform/polyaxon/polyaxon.h"
 #include "platform/salad/salad.h"
+#include "platform/slurm/slurm.h"
 
-static const struct platform *const platforms[] = {&local_platform, &docker_platform, &kubeflow_platform,
-                                                   &polyaxon_platform, &salad_platform};
+static const struct platform *const platforms[] = {&local_platform,    &docker_platform, &kubeflow_platform,
+                                                   &polyaxon_platform, &salad_platform,  &slurm_platform};
 
 struct strings platform_names(struct arena *arena)
 {

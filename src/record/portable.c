@@ -41,7 +41,7 @@ static void drop_places(json_t *record)
     drop_keys(json_object_get(job, "settings"), (const char *[]){"outputs", "mounts", "registry", NULL});
     drop_keys(launch, (const char *[]){"python", "master", NULL});
     drop_keys(json_object_get(record, "deployment"),
-              (const char *[]){"kubeconfig", "context", "server", "reader", NULL});
+              (const char *[]){"kubeconfig", "context", "server", "reader", "python", NULL});
     drop_paths(json_object_get(launch, "variables"));
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         drop_keys(json_array_get(nodes, i), (const char *[]){"python_path", "torch_path", NULL});

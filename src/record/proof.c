@@ -141,6 +141,8 @@ const char *record_flaw(const json_t *record)
         return "skipped the checks";
     if (record_was_forced(record))
         return "was forced past its preflight";
+    if (json_is_true(json_object_get(json_object_get(record, "deployment"), "files_changed")))
+        return "ran files that were edited while it waited";
     if (record_is_qualification(record) && !allocations_qualify(record_allocations(record)))
         return "covered too few machines";
     if (!text_equal(json_text_at(record, "verdict"), "pass") || !holds_the_evidence(record))

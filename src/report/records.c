@@ -94,6 +94,14 @@ void report_runs(const struct printer *printer, const json_t *records)
     print_grid(printer, &grid);
 }
 
+void report_waiting(const struct printer *printer, const json_t *record)
+{
+    const char *why = json_text_at(json_object_get(record, "deployment"), "waiting");
+
+    if (why && record_is_active(record))
+        print_text(printer, STYLE_PLAIN, "%s waits, since %s\n", record_id(record), why);
+}
+
 /* Any JSON value on one line, or NULL for one that says nothing. */
 static const char *describe(struct arena *arena, json_t *value)
 {
@@ -195,8 +203,8 @@ void report_record(const struct printer *printer, const json_t *record)
         "secrets", "secrets", "application", "application", NULL,
     };
     static const char *const deployment[] = {
-        "ran as",   "image",    "image digest", "image_digest", "engine", "runtime",
-        "machines", "machines", "page",         "url",          NULL,
+        "ran as",   "image", "image digest", "image_digest", "engine", "runtime", "machines",
+        "machines", "page",  "url",          "Slurm job",    "job_id", NULL,
     };
     static const char *const places[] = {
         "outputs", "outputs", "log", "log", "job fingerprint", "job_fingerprint", "fingerprint", "fingerprint", NULL,

@@ -14,6 +14,8 @@ from beds.registry import OPEN, PRIVATE, Link, Registry
 UID, DOCKER_GROUP = 4321, 4322
 # Debian's Python, in a virtual environment that belongs to root, with the files of a ROCm PyTorch but no code.
 PLAIN = f"{OPEN}/plain:1"
+# Not all of /usr: a user may not mount a folder without the mounts beneath it.
+PLAIN_MOUNTS = ("/usr/lib", "/usr/lib64", os.path.realpath("/usr/bin/python3"), "/sys/class")
 # Left alone, both engines send a container's questions to public servers, and wait for answers that cannot come.
 NO_DNS = '[containers]\ndns_servers = ["127.0.0.1"]\n'
 TORCH_VERSION = "2.10.0+rocm7.2.0"
@@ -27,13 +29,17 @@ class Engines:
 
     def start(self):
         need_programs("dockerd", "podman", "crun", "newuidmap", "iptables")
-        self._add_gpus()
-        self._add_user()
+        self.furnish()
         self.box.serve("dockerd", "dockerd", "--group", str(DOCKER_GROUP), "--dns", "127.0.0.1")
         self.registry.start()
         self.push_plain(PLAIN)
         self.box.wait_for(lambda: self.box.run("docker", "version", check=False).returncode == 0, "dockerd")
         return self
+
+    def furnish(self):
+        """The GPUs and the user, with no server."""
+        self._add_gpus()
+        self._add_user()
 
     def close(self):
         shutil.rmtree(self.home, ignore_errors=True)
@@ -81,9 +87,7 @@ class Engines:
             f"{packages}/torch-{TORCH_VERSION}.dist-info/METADATA": f"Name: torch\nVersion: {TORCH_VERSION}\n",
             **{name.replace("PACKAGES", packages): content for name, content in (files or {}).items()},
         }
-        # Not all of /usr: a user may not mount a folder without the mounts beneath it.
-        mounts = filter(os.path.exists, ("/usr/lib", "/usr/lib64", f"/usr/bin/{version}", "/sys/class"))
-        variables = {"PATH": "/opt/venv/bin:/bin", "BED_MOUNTS": ":".join(mounts)}
+        variables = {"PATH": "/opt/venv/bin:/bin", "BED_MOUNTS": ":".join(filter(os.path.exists, PLAIN_MOUNTS))}
         return self.registry.push(image, environment, variables, **config)
 
     def client(self, kind):

@@ -9,8 +9,9 @@ from beds.cluster import Cluster
 from beds.control_plane import ControlPlane
 from beds.polyaxon import Polyaxon
 from beds.registry import Registry
+from beds.slurm import Slurm
 
-BEDS = ("cluster", "control_plane", "box", "polyaxon_server")
+BEDS = ("cluster", "control_plane", "box", "polyaxon_server", "slurm_cluster")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -72,3 +73,19 @@ def polyaxon(polyaxon_server, rocready):
     polyaxon_server.break_requests()
     yield polyaxon_server
     polyaxon_server.break_requests()
+
+
+@pytest.fixture(scope="session")
+def slurm_cluster(tmp_path_factory, torch_python):
+    with Box(tmp_path_factory.mktemp("slurm"), "login") as box:
+        slurm = Slurm(box, torch_python)
+        yield slurm.start()
+    slurm.engines.close()
+
+
+@pytest.fixture
+def slurm(slurm_cluster, rocready):
+    """The cluster, idle, with rocready on its login node."""
+    slurm_cluster.enter(rocready)
+    yield slurm_cluster
+    slurm_cluster.clear()

@@ -9,7 +9,6 @@
 #include "platform/survey.h"
 
 #include <errno.h>
-#include <string.h>
 
 /* A daemon that runs as root opens the devices itself, and the container is given their groups. */
 static const struct machine *as_root_sees(struct arena *arena, const struct machine *machine)
@@ -78,7 +77,7 @@ static int survey_host(struct arena *arena, struct launch *launch, struct berth 
     return 0;
 }
 
-static void survey_login(struct arena *arena, const struct launch *launch, struct berth *berth, struct facts *facts)
+void berth_settle_login(struct arena *arena, const struct launch *launch, struct berth *berth, struct facts *facts)
 {
     const struct job_registry *registry = &launch->job->registry;
 
@@ -93,16 +92,6 @@ static void survey_login(struct arena *arena, const struct launch *launch, struc
     }
 }
 
-/* What is checked must be what runs, so a Python that the workload names outranks every other choice. */
-static const char *interpreter_of(const struct launch *launch)
-{
-    const struct job *job = launch->job;
-    const char *program = job->command.count ? job->command.items[0] : job->program;
-    const char *version = program ? text_after(path_name(program), "python") : NULL;
-
-    return version && !version[strspn(version, "0123456789.t")] ? program : text_or(launch->python, "python3");
-}
-
 static int survey(struct arena *arena, struct launch *launch, struct facts *facts, struct error *err)
 {
     const struct job *job = launch->job;
@@ -110,7 +99,7 @@ static int survey(struct arena *arena, struct launch *launch, struct facts *fact
     struct engine *engine = &berth->engine;
 
     launch->settled = berth;
-    launch->interpreter = interpreter_of(launch);
+    launch->interpreter = launch_python_named(launch);
     if (keys_read_section(arena, job, "docker", &berth->settings, err) < 0 ||
         local_check_joining(arena, launch, facts, err) < 0 ||
         (launch->dry_run ? engine_guess : engine_find)(arena, berth->settings.engine, launch->env, engine, err) < 0 ||
@@ -120,7 +109,7 @@ static int survey(struct arena *arena, struct launch *launch, struct facts *fact
         facts_add_incident(
             arena, facts,
             &(struct incident){"no-container-engine", "no container engine can be used", .detail = engine->problem});
-    survey_login(arena, launch, berth, facts);
+    berth_settle_login(arena, launch, berth, facts);
     if (job->resources.storage.known)
         strings_add(arena, &facts->ignored, "a container here has the engine's whole disk, whatever `storage` says");
     if (job->script && launch->gpus > 1 && !env_get(&job->env, "OMP_NUM_THREADS"))

@@ -33,6 +33,9 @@ struct berth {
     bool hides_gpus;   /* by leaving their devices out, so the job's own lists of GPUs no longer apply */
 };
 
+/* docker.c: takes the job's `registry`. */
+void berth_settle_login(struct arena *arena, const struct launch *launch, struct berth *berth, struct facts *facts);
+
 /* devices.c: sets the launch's GPUs and the berth's devices, once it has its image. */
 void berth_choose_devices(struct arena *arena, const struct root *root, const struct node_facts *host,
                           struct launch *launch, struct berth *berth);

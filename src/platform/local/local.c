@@ -98,7 +98,7 @@ static bool same_interpreter(struct arena *arena, const char *a, const char *b)
 }
 
 /* What is checked must be what runs, so an interpreter that the workload names outranks every other choice. */
-static const struct stack *choose_stack(struct arena *arena, struct launch *launch, struct facts *facts)
+const struct stack *local_choose_stack(struct arena *arena, struct launch *launch, struct facts *facts)
 {
     const struct job *job = launch->job;
     struct strings env = {0};
@@ -135,7 +135,7 @@ static int survey(struct arena *arena, struct launch *launch, struct facts *fact
         return -1;
 
     if (launch->python || !json_is_object(json_object_get(source.about, "stack"))) {
-        node->stack = *choose_stack(arena, launch, facts);
+        node->stack = *local_choose_stack(arena, launch, facts);
         if (!launch->cpu)
             survey_software(arena, &source, node);
     }

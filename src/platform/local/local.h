@@ -8,6 +8,9 @@ extern const struct platform local_platform;
 /* Nothing here starts the other nodes of a job, so it is an error unless they are joined by hand. */
 int local_check_joining(struct arena *arena, const struct launch *launch, struct facts *facts, struct error *err);
 
+/* The environment of this machine that the job would run in. It may add to the launch's variables. */
+const struct stack *local_choose_stack(struct arena *arena, struct launch *launch, struct facts *facts);
+
 /* supervisor.c */
 struct submission *local_submit(struct arena *arena, const struct launch *launch, const struct attempt *attempt,
                                 const struct observer *observer, struct error *err);

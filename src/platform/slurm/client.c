@@ -1,0 +1,123 @@
+#include "platform/slurm/client.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/process.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Each command retries by itself, and sbatch does so for over two minutes if the queue is full. */
+enum { PATIENCE_MS = 180 * 1000, POLL_MS = 5 };
+
+/* With a filter or a format of the user's, a job that runs could seem to be gone. */
+static struct strings without_preferences(struct arena *arena, const struct strings *env)
+{
+    static const char *const starts[] = {"SQUEUE_",      "SCANCEL_",          "SINFO_",        "SACCT_",
+                                         "SBATCH_WAIT=", "SBATCH_ARRAY_INX=", "SBATCH_ERROR=", "SLURM_TIME_FORMAT="};
+    struct strings kept = {0};
+
+    for (size_t i = 0; i < env->count; i++) {
+        bool harmful = false;
+
+        for (size_t j = 0; j < COUNT_OF(starts); j++)
+            harmful |= text_starts(env->items[i], starts[j]);
+        if (!harmful)
+            strings_add(arena, &kept, env->items[i]);
+    }
+    return kept;
+}
+
+static void query_close(struct query *query)
+{
+    fd_close(&query->output);
+    fd_close(&query->errors);
+    query->pid = 0;
+}
+
+int query_start(struct query *query, const struct strings *env, const struct strings *words, const char *folder,
+                struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    const struct strings kept = without_preferences(&arena, env);
+    struct command command = {strings_of(&arena, words->items, words->count), &kept, folder};
+
+    if (!(command.argv.items[0] = process_find(&arena, words->items[0], env, folder)))
+        return fail(err, "%s is not on PATH", words->items[0]);
+
+    /* Files, unlike pipes, need no reader meanwhile. */
+    *query = (struct query){.output = memfd_create("output", MFD_CLOEXEC),
+                            .errors = memfd_create("errors", MFD_CLOEXEC),
+                            .deadline = clock_ms() + PATIENCE_MS};
+    const struct child_streams streams = {.input = -1, .output = query->output, .errors = query->errors};
+    if (query->output < 0 || query->errors < 0)
+        error_set_errno(err, "cannot start %s", words->items[0]);
+    else if (process_start_with(&command, &streams, &query->pid, err) == 0)
+        return 0;
+    query_close(query);
+    return -1;
+}
+
+static const char *written_to(struct arena *arena, int fd)
+{
+    cleanup_buffer struct buffer bytes = {.limit = 32 * MIB};
+
+    lseek(fd, 0, SEEK_SET);
+    fd_read_all(fd, &bytes);
+    return text_trim(arena, buffer_text(&bytes, arena));
+}
+
+bool query_poll(struct arena *arena, struct query *query, struct reply *reply)
+{
+    int status = -1;
+
+    if (waitpid(query->pid, &status, WNOHANG) == 0) {
+        if (clock_ms() > query->deadline)
+            kill(-query->pid, SIGKILL);
+        return false;
+    }
+    *reply = (struct reply){status == 0, written_to(arena, query->output),
+                            text_replace(arena, written_to(arena, query->errors), "\n", "; ")};
+    if (!reply->ok && !*reply->said)
+        reply->said = clock_ms() > query->deadline
+                          ? "it timed out"
+                          : arena_printf(arena, "it exited with status %d", process_exit_code(status));
+    query_close(query);
+    return true;
+}
+
+void query_abandon(struct query *query)
+{
+    if (!query->pid)
+        return;
+    kill(-query->pid, SIGKILL);
+    waitpid(query->pid, NULL, 0);
+    query_close(query);
+}
+
+struct reply slurm_ask(struct arena *arena, const struct strings *env, struct strings words, const char *folder)
+{
+    struct query query;
+    struct reply reply;
+    struct error err;
+
+    if (query_start(&query, env, &words, folder, &err) < 0)
+        return (struct reply){false, "", arena_strdup(arena, err.message)};
+    while (!query_poll(arena, &query, &reply))
+        clock_sleep(POLL_MS);
+    return reply;
+}
+
+bool reply_is_silence(const struct reply *reply)
+{
+    static const char *const signs[] = {"Unable to contact",    "timed out",         "Zero Bytes", "Connection refused",
+                                        "configuration source", "configuration file"};
+
+    for (size_t i = 0; !reply->ok && i < COUNT_OF(signs); i++)
+        if (strstr(reply->said, signs[i]))
+            return true;
+    return false;
+}
