@@ -71,6 +71,10 @@ def _work(channel: socket.socket, plan: Json, gpu: int, progress: memoryview) ->
 
     from .steps import Rank
 
+    if plan["binding"]:
+        from .binding import bind  # it would slow every other run
+
+        bind(gpu, plan["gpus"])
     torch.set_num_threads(1)
     rank = Rank(plan, gpu, torch.device("cuda", gpu) if plan["device"] == "cuda" else torch.device("cpu"), progress)
     while step := receive(channel):

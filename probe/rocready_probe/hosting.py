@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import signal
 import sys
@@ -35,6 +36,8 @@ def settle(plan: Json, folder: str) -> None:
         os.environb[name.encode()] = value.encode("latin-1")
     if "stop_file" in plan:
         plan["stop_file"] = os.path.join(folder, plan["stop_file"])
+    plan["binding"] &= len(glob.glob("/sys/devices/system/node/node*/cpulist")) > 1
+    plan["binding"] &= "TORCHELASTIC_RUN_ID" not in os.environ  # or every process would look like a rank
     if "start_in" not in plan:
         return
     if plan["of_image"]:  # an entry point expects the image's own working folder

@@ -1,8 +1,12 @@
-"""How nodes find each other, and make sure that they have one job."""
+"""How nodes find each other, and make sure that they have one job.
+
+What stands in the way is reported as a `problem`, which src/diagnose/joining_rules.c puts into words.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import socket
 import time
 from typing import Any, Callable
@@ -13,14 +17,109 @@ from .loop import Loop
 from .network import Link
 from .peers import Peers
 
+PROTOCOL = 2  # changes with the meetings that nodes hold, since one that is not held is waited for in vain
 CONNECT_SECONDS = 2
+GREETING_SECONDS = 10
 RETRY_SECONDS = 0.25
+REMINDER_SECONDS = 60
+# How long node 0 stays to give the reason to nodes that are started a moment later.
+REFUSING_SECONDS = 5
+MOST_NAMED = 8
+MOST_DIFFERENCES = 16
 
 
-class Hub(Peers):
+class HindranceError(Exception):
+    def __init__(self, problem: str, plan: Json, words: str) -> None:
+        self.problem = problem
+        self.detail = f"{plan['master']}, port {plan['port']}: {words}"
+
+
+def _shape(plan: Json) -> Json:
+    """Nodes that disagree on these would hang in the first collective."""
+    shape = {"protocol": PROTOCOL} | {key: plan[key] for key in ("nodes", "gpus", "device")}
+    return shape | {"checks": ", ".join(step["name"] for step in plan["checks"]) or "none"}
+
+
+def _hello(plan: Json) -> Json:
+    about = {key: plan[key] for key in ("nonce", "attempt", "terms", "forced")}
+    return {"hello": plan["node"], **_shape(plan), **about}
+
+
+def _dial(plan: Json) -> socket.socket:
+    try:
+        addresses = network.resolve(plan["master"])
+    except (OSError, UnicodeError) as error:
+        raise HindranceError("name", plan, getattr(error, "strerror", None) or str(error)) from None
+    failures = {}
+    for address in addresses:
+        try:
+            return socket.create_connection((address, plan["port"]), CONNECT_SECONDS)
+        except ConnectionRefusedError as error:
+            failures["itself" if network.is_own(address) else "closed"] = error.strerror
+        except OSError as error:
+            # A host that does not answer its neighbours gives EHOSTUNREACH. These others come from our own routes.
+            no_route = error.errno in (errno.ENETUNREACH, errno.EINVAL, errno.EACCES, errno.EAFNOSUPPORT)
+            failures["route" if no_route else "silent"] = error.strerror or f"no answer in {CONNECT_SECONDS} seconds"
+    # Of a name with several addresses, the one that gives most hope counts.
+    problem = next(problem for problem in ("closed", "itself", "silent", "route") if problem in failures)
+    raise HindranceError(problem, plan, str(failures[problem]))
+
+
+class Joiner(Peers):
+    def __init__(self, plan: Json, loop: Loop, log: Log) -> None:
+        super().__init__(plan, loop, log)
+        self._began = time.monotonic()
+        self._next_remark: dict[str, float] = {}
+
+    def _remark(self, problem: str, detail: str) -> None:
+        """Ever less often, since a pull can take hours."""
+        waited = time.monotonic() - self._began
+        if waited > self._next_remark.get(problem, self._plan["timeouts"]["quiet"]):
+            self._next_remark[problem] = waited + max(waited, REMINDER_SECONDS)
+            self._log.evidence(self._node, {"type": "hindrance", "problem": problem, "detail": detail, "interim": True})
+
+    def _greet(self, links: list[Link], receive: Callable[[Link, Json | None], None]) -> None:
+        """Once node 0 has given its welcome, the link is in `links`, and `receive` is given what follows."""
+        answers: list[Json] = []
+
+        def listen(link: Link, message: Json | None) -> None:
+            if link.node is not None:
+                receive(link, message)
+                return
+            answers.append(message or {})
+            if answers[-1].get("welcome") == PROTOCOL:
+                link.node = 0
+                links.append(link)
+
+        try:
+            link = Link(self._loop, _dial(self._plan), listen)
+        except OSError as error:
+            raise HindranceError("closed", self._plan, str(error.strerror)) from None
+        link.send(_hello(self._plan))
+        self._loop.ticks.append(link.flush)
+        try:
+            self._loop.run_until(lambda: answers, GREETING_SECONDS)
+        finally:
+            self._loop.ticks.remove(link.flush)
+        if link.node is not None:
+            return
+        hung_up = not link.is_open and not link.has_spoken
+        link.close()
+        if isinstance(answers[0].get("account"), dict):
+            raise Ending("refused", **answers[0]["account"])
+        if "welcome" in answers[0] or "refused" in answers[0]:
+            raise Ending("refused", problem="version")
+        if hung_up:  # as a port forwarder does, while nothing listens behind it
+            raise HindranceError("closed", self._plan, "the connection was closed without an answer")
+        raise HindranceError("stranger", self._plan, "something answers there, but not as this job's node 0")
+
+
+class Hub(Joiner):
     def __init__(self, plan: Json, loop: Loop, log: Log) -> None:
         super().__init__(plan, loop, log)
         self._offers: dict[str, dict[int, Any]] = {}
+        self._greeted = 0
+        self._refusal: Json | None = None
         loop.ticks.append(self._notice_stall)
 
     def _notice_stall(self) -> None:
@@ -36,6 +135,40 @@ class Hub(Peers):
         with contextlib.suppress(OSError):
             self._links.append(Link(self._loop, listener.accept()[0], self._receive))
 
+    def _check_address(self) -> None:
+        """Node 0's own ranks go to the master's address too. One that is not this machine's may yet be forwarded."""
+        with contextlib.suppress(OSError, UnicodeError):
+            if any(map(network.is_own, network.resolve(self._plan["master"]))):
+                return
+        try:
+            self._greet([], lambda _link, _message: None)
+        except HindranceError as error:
+            own = [address for name, address in network.addresses() if name != "lo" and address[:5] != "fe80:"]
+            detail = f"{error.detail}\nthis machine has {', '.join(own) or 'no address'}"
+            problem = "name" if error.problem == "name" else "foreign"
+            if self._plan["needs_address"] and not self._plan["forced"]:
+                raise Ending("refused", problem=problem, detail=detail) from None
+            self._log.evidence(0, {"type": "hindrance", "problem": problem, "detail": detail, "interim": True})
+
+    def _all_have_come(self) -> bool:
+        absent = self._absent()
+        if absent:
+            named = ", ".join(f"node {node}" for node in absent[:MOST_NAMED]) + (
+                " and more" * (len(absent) > MOST_NAMED)
+            )
+            self._remark("absent", f"nothing has come to port {self._plan['port']} from {named}")
+        return bool(self._refusal) or not absent
+
+    def _gather(self) -> None:
+        limits = self._plan["timeouts"]
+        if self._plan["terms"]:  # by hand. A platform knows its own addresses, though its DNS may not yet
+            self._check_address()
+        if not self._loop.run_until(self._all_have_come, limits["stagger"] + limits["join"]):
+            raise Ending("missing", nodes=self._absent(), detail="no connection came to node 0")
+        if self._refusal:
+            self._loop.run_until(lambda: self._greeted >= self._plan["nodes"] - 1, REFUSING_SECONDS)
+            raise Ending("refused", **self._refusal)
+
     def connect(self) -> None:
         if not self._absent():
             return
@@ -43,13 +176,12 @@ class Hub(Peers):
             listener = network.bind(self._plan["port"])
             listener.listen(self._plan["nodes"] + 16)
         except OSError as error:
-            raise Ending("refused", detail=f"cannot listen on port {self._plan['port']}: {error.strerror}") from None
+            detail = f"cannot listen on port {self._plan['port']}: {error.strerror}"
+            raise Ending("refused", problem="taken", detail=detail) from None
         listener.setblocking(False)
         self._loop.watch(listener.fileno(), lambda: self._accept(listener))
-        limits = self._plan["timeouts"]
         try:
-            if not self._loop.run_until(lambda: not self._absent(), limits["stagger"] + limits["join"]):
-                raise Ending("missing", nodes=self._absent(), detail="no connection came to node 0")
+            self._gather()
         finally:
             # Before anyone is released, or their torchrun would reach this listener instead of the store.
             self._loop.unwatch(listener.fileno())
@@ -63,58 +195,72 @@ class Hub(Peers):
         self._send({"meet": name, "news": news})
         return news
 
-    def _objection(self, hello: Json) -> str | None:
-        for key, ours in self._shape.items():
-            if hello.get(key) != ours:
-                return f"node {hello['hello']} was started with {key} = {hello.get(key)}, but node 0 with {ours}"
-        return None if hello["hello"] in self._absent() else f"two machines were started as node {hello['hello']}"
+    def _objection(self, hello: Json) -> Json | None:
+        node, ours, theirs = hello["hello"], self._plan["terms"] or {}, hello.get("terms") or {}
+        if hello.get("protocol") != PROTOCOL:
+            return {"problem": "version"}
+        for key, value in _shape(self._plan).items():
+            if hello.get(key) != value:
+                return {"detail": f"node {node} was started with {key} = {hello.get(key)}, but node 0 with {value}"}
+        if node not in self._absent():
+            return {"detail": f"two machines were started as node {node}"}
+        names = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+        differences = {name: [ours.get(name), theirs.get(name)] for name in names[:MOST_DIFFERENCES]}
+        account = {"problem": "job", "nodes": [node], "differences": differences}
+        if differences and (self._plan["forced"] or hello["forced"]):
+            self.report({"type": "hindrance", **account})
+            return None
+        return account if differences else None
+
+    def _is_stray(self, hello: Json) -> bool:
+        """A platform gives all nodes one plan, so a node with another is not this job's, and must not end it."""
+        if self._plan["terms"]:
+            return "protocol" in hello and not isinstance(hello.get("terms"), dict)
+        return any(hello.get(key) != self._plan[key] for key in ("nonce", "attempt"))
 
     def _handle(self, link: Link, message: Json) -> None:
         if link.node is not None:
             self._offers.setdefault(message["meet"], {})[link.node] = message.get("offer")
-        elif not isinstance(message.get("hello"), int):
+        elif not isinstance(message.get("hello"), int) or self._is_stray(message):
+            link.send({"stray": True})
             link.close()
-        elif objection := self._objection(message):
-            link.send({"refused": objection})
-            self._loop.end(Ending("refused", detail=objection))
+        elif message["hello"] == 0 and message.get("nonce") == self._plan["nonce"]:  # from _check_address()
+            link.send({"welcome": PROTOCOL})
+            link.close()
+        elif refusal := self._refusal or self._objection(message):
+            self._greeted += 1
+            self._refusal = refusal
+            # An older node can read only `refused`.
+            link.send({"refused": "the nodes have different versions of rocready", "account": refusal})
         else:
+            self._greeted += 1
             link.node = message["hello"]
-            link.send({"welcome": True})
+            link.send({"welcome": PROTOCOL})
 
 
-class Spoke(Peers):
+class Spoke(Joiner):
     def __init__(self, plan: Json, loop: Loop, log: Log) -> None:
         super().__init__(plan, loop, log)
         self._news: dict[str, Json] = {}
-        self._hub_missed = 0.0  # when it last seemed not to have started
-
-    def _try_hub(self) -> str | None:
-        """Returns what went wrong. The hub's name may not resolve yet, so nothing is final."""
-        try:
-            connection = socket.create_connection((self._plan["master"], self._plan["port"]), CONNECT_SECONDS)
-        except (OSError, UnicodeError) as error:
-            if isinstance(error, (socket.gaierror, ConnectionRefusedError)):
-                self._hub_missed = time.monotonic()
-            return getattr(error, "strerror", None) or str(error)
-        link = Link(self._loop, connection, self._receive)
-        self._links.append(link)
-        link.send({"hello": self._node, **self._shape})
-        self._loop.run_until(lambda: link.node is not None or not link.is_open, 5 * CONNECT_SECONDS)
-        if link.node is not None:
-            return None
-        link.close()
-        return "another program is listening there"
 
     def connect(self) -> None:
-        """A hub that has yet to start gets longer than one behind a firewall, which waiting does not mend."""
-        limits = self._plan["timeouts"]
-        self._hub_missed = time.monotonic()
-        latest_start = self._hub_missed + limits["stagger"]
-        while problem := self._try_hub():
-            if time.monotonic() > min(self._hub_missed, latest_start) + limits["join"]:
-                raise Ending(
-                    "missing", nodes=[0], detail=f"{self._plan['master']}, port {self._plan['port']}: {problem}"
-                )
+        """A machine that refuses is there, and its node may yet start. Waiting seldom mends anything else."""
+        limits, start = self._plan["timeouts"], time.monotonic()
+        hopeless: float | None = limits["hopeless"]
+        hoped = start  # when the hub last seemed only not to have started
+        while True:
+            try:
+                self._greet(self._links, self._receive)
+                return
+            except HindranceError as error:
+                now, account = time.monotonic(), {"problem": error.problem, "detail": error.detail}
+                if error.problem in ("closed", "itself") or (error.problem == "name" and hopeless is None):
+                    hoped = now
+                elif hopeless is not None and now - hoped > hopeless:
+                    raise Ending("refused", **account) from None
+                if now > min(hoped, start + limits["stagger"]) + limits["join"]:
+                    raise Ending("missing", nodes=[0], **account) from None
+                self._remark(**account)
             self._loop.sleep(RETRY_SECONDS)
 
     def confer(self, name: str, offer: Any, _decide: Callable[[dict[int, Any]], Json]) -> Json:
@@ -122,10 +268,5 @@ class Spoke(Peers):
         self._loop.run_until(lambda: name in self._news or not self._links or self._given_up())
         return self._news.get(name, {})
 
-    def _handle(self, link: Link, message: Json) -> None:
-        if link.node is not None:
-            self._news[message["meet"]] = message["news"]
-        elif "welcome" in message:
-            link.node = 0
-        elif "refused" in message:
-            self._loop.end(Ending("refused", detail=message["refused"]))
+    def _handle(self, _link: Link, message: Json) -> None:
+        self._news[message["meet"]] = message["news"]

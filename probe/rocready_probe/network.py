@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
+import ctypes
 import json
+import os
+import select
 import socket
-import struct
 import time
+from collections.abc import Sequence
 from typing import Callable
 
 from . import Json
 from .loop import Loop
 
-SIOCGIFADDR = 0x8915
+# Where the address is in a struct sockaddr, and its size.
+ADDRESS_PLACES: dict[int, tuple[int, int]] = {socket.AF_INET: (4, 4), socket.AF_INET6: (8, 16)}
 LONGEST_LINE = 4 << 20
 
 
@@ -33,21 +36,88 @@ def bind(port: int) -> socket.socket:
     return bound
 
 
+class _Entry(ctypes.Structure):
+    """The start of a struct ifaddrs."""
+
+    _fields_ = (
+        ("next", ctypes.c_void_p),
+        ("name", ctypes.c_char_p),
+        ("flags", ctypes.c_uint),
+        ("address", ctypes.c_void_p),
+    )
+
+
+def addresses() -> list[tuple[str, str]]:
+    """Each of this node's addresses after its interface, in the order in which gloo and RCCL search them."""
+    libc, first, found = ctypes.CDLL(None), ctypes.c_void_p(), []
+    if libc.getifaddrs(ctypes.byref(first)) != 0:
+        return []
+    at = first.value
+    while at:
+        entry = _Entry.from_address(at)
+        family = ctypes.c_ushort.from_address(entry.address).value if entry.address else 0
+        if family in ADDRESS_PLACES:
+            offset, size = ADDRESS_PLACES[family]
+            address = socket.inet_ntop(family, ctypes.string_at(entry.address + offset, size))
+            found.append((os.fsdecode(entry.name), address))
+        at = entry.next
+    libc.freeifaddrs(first)
+    return found
+
+
+def plain(address: str) -> str:
+    return address.removeprefix("::ffff:").partition("%")[0]
+
+
+def is_loopback(address: str) -> bool:
+    return address.startswith("127.") or address == "::1"
+
+
 def interface_of(address: str) -> str | None:
     """The interface that has this address of ours."""
-    address = address.removeprefix("::ffff:").partition("%")[0]
-    if ":" in address:
-        wanted = socket.inet_pton(socket.AF_INET6, address).hex()
-        with contextlib.suppress(OSError), open("/proc/net/if_inet6", encoding="ascii") as file:
-            return next((line.split()[-1] for line in file if line.startswith(wanted)), None)
-        return None
-    with socket.socket() as asker:
-        for _, name in socket.if_nameindex():
-            with contextlib.suppress(OSError):
-                answer = fcntl.ioctl(asker, SIOCGIFADDR, struct.pack("256s", name.encode()))
-                if socket.inet_ntoa(answer[20:24]) == address:
-                    return name
-    return None
+    return "lo" if is_loopback(address) else next((name for name, own in addresses() if own == address), None)
+
+
+def resolve(host: str) -> list[str]:
+    return [str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
+
+
+def is_own(address: str) -> bool:
+    """To connect to the wildcard is to connect to oneself."""
+    return address in ("0.0.0.0", "::") or interface_of(plain(address)) is not None
+
+
+def knock(loop: Loop, doors: Sequence[tuple[str, int]], seconds: float) -> list[str | None]:
+    """Connects to all of these at once, and returns what went wrong with each."""
+    results: list[str | None] = [f"no answer in {seconds:g} seconds"] * len(doors)
+    waiting: dict[int, tuple[int, socket.socket]] = {}
+    poll = select.poll()
+
+    def all_answered() -> bool:
+        for fd, _ in poll.poll(0):
+            index, visitor = waiting.pop(fd)
+            error = visitor.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+            results[index] = os.strerror(error) if error else None
+            poll.unregister(fd)
+            loop.unwatch(fd)
+        return not waiting
+
+    with contextlib.ExitStack() as stack:
+        for index, door in enumerate(doors):
+            try:
+                visitor = stack.enter_context(socket.socket(socket.AF_INET6 if ":" in door[0] else socket.AF_INET))
+                visitor.setblocking(False)
+                with contextlib.suppress(BlockingIOError):
+                    visitor.connect(door)
+            except OSError as error:
+                results[index] = error.strerror
+                continue
+            waiting[visitor.fileno()] = index, visitor
+            poll.register(visitor, select.POLLOUT)
+            loop.watch(visitor.fileno(), lambda: None, select.POLLOUT)
+            stack.callback(loop.unwatch, visitor.fileno())
+        loop.run_until(all_answered, seconds)
+    return results
 
 
 class Link:
@@ -55,9 +125,11 @@ class Link:
 
     def __init__(self, loop: Loop, connection: socket.socket, receive: Callable[[Link, Json | None], None]) -> None:
         self.node: int | None = None  # until it has said who it is
-        self.address: str = connection.getsockname()[0]
+        self.address = plain(connection.getsockname()[0])
+        self.far_address = plain(connection.getpeername()[0])
         self.heard = time.monotonic()
         self.idle = 0.0  # how long its workload had been silent, when last it said
+        self.has_spoken = False
         self.unsent = b""
         self._loop = loop
         self._socket = connection
@@ -83,6 +155,7 @@ class Link:
     def read(self) -> None:
         try:
             data = self._socket.recv(1 << 16)
+            self.has_spoken |= bool(data)
             *lines, self._unread = (self._unread + data).split(b"\n")
             messages = [json.loads(line) for line in lines]
         except BlockingIOError:

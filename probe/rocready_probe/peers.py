@@ -26,6 +26,7 @@ SHARED_REASONS = ("missing", "lost", "refused", "stall")
 class Peers(abc.ABC):
     def __init__(self, plan: Json, loop: Loop, log: Log) -> None:
         self.idle: Callable[[], float] = lambda: 0.0  # how long this node's workload has been silent
+        self.variables = {"GLOO_SOCKET_IFNAME": "lo"}  # for the ranks; paths.py chooses those of several nodes
         self._plan = plan
         self._loop = loop
         self._log = log
@@ -36,9 +37,6 @@ class Peers(abc.ABC):
         self._joined = False
         self._pinged = time.monotonic()
         self._reserved: list[socket.socket] = []
-        # Nodes that disagree on these would hang in the first collective.
-        self._shape = {key: plan[key] for key in ("nodes", "gpus", "device")}
-        self._shape["checks"] = ", ".join(step["name"] for step in plan["checks"]) or "none"
         loop.ticks.append(self._tick)
 
     @abc.abstractmethod
@@ -77,10 +75,14 @@ class Peers(abc.ABC):
         self._reserved.append(network.bind(0))
         return int(self._reserved[-1].getsockname()[1])
 
+    def nearest_link(self) -> Link:
+        """One to another machine, if there is any."""
+        return min(self._members(), key=lambda link: network.is_loopback(link.address))
+
     def address(self) -> str | None:
         """Where the others can reach this node. None if that is where they reach node 0."""
         address = self._links[0].address if self._node and self._links else None
-        return None if not address or address.startswith("127.") or address == "::1" else address
+        return None if not address or network.is_loopback(address) else address
 
     def raise_alarm(self, name: str, but: Link | None = None) -> None:
         """Tells every node, without waiting, that a collective has failed."""
@@ -96,13 +98,7 @@ class Peers(abc.ABC):
             self._reserved.pop().close()
 
     def environment(self) -> dict[str, str]:
-        """Left alone, gloo and RCCL may offer an address that the other nodes cannot reach."""
-        if self._plan["nodes"] == 1:
-            return {"GLOO_SOCKET_IFNAME": "lo"} | dict(os.environ)
-        names = {network.interface_of(link.address) for link in self._members()}
-        name = min(filter(None, names), key=lambda found: found == "lo", default=None)
-        chosen = {"GLOO_SOCKET_IFNAME": name, "NCCL_SOCKET_IFNAME": "=" + name} if name else {}
-        return chosen | dict(os.environ)
+        return self.variables | dict(os.environ)
 
     def report(self, message: Json) -> None:
         """Logs evidence. Where each node has a log of its own, the others log it too."""

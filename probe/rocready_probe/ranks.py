@@ -73,7 +73,7 @@ class Source:
 
     def import_torch(self) -> Json:
         limit = self._plan["timeouts"]["import"]
-        self._orders.send({key: self._plan[key] for key in ("device", "gpus", "node", "nodes")})
+        self._orders.send({key: self._plan[key] for key in ("device", "gpus", "node", "nodes", "binding")})
         self._loop.run_until(lambda: self._orders.news or self._process.returncode is not None, limit)
         if self._orders.news:
             return dict(self._orders.news["result"])

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-import pkgutil
-import shutil
 import signal
-import tempfile
 
 from . import Json
+from .hook import Hook
 from .log import Log
 from .loop import Loop
 from .tree import Process, descendants
@@ -21,31 +19,17 @@ SILENT_STATES = {"T": "it is suspended", "t": "a debugger holds it", "D": "it is
 
 
 class Stacks:
-    def __init__(self, plan: Json, loop: Loop, log: Log) -> None:
+    def __init__(self, plan: Json, loop: Loop, log: Log, hook: Hook) -> None:
         self._plan = plan
         self._loop = loop
         self._log = log
-        self._folder = ""
-
-    def install_hook(self, env: dict[str, str]) -> None:
-        try:
-            self._folder = tempfile.mkdtemp(prefix="rocready-stacks-")
-            with open(os.path.join(self._folder, "sitecustomize.py"), "wb") as file:
-                file.write(pkgutil.get_data(__package__, "stack_hook.py") or b"")
-        except OSError as error:
-            self._log.say(f"rocready: a stall will be reported without stacks: {error}")
-            return
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, [self._folder, env.get("PYTHONPATH")]))
-
-    def remove_hook(self) -> None:
-        if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
+        self._hook = hook
 
     def _has_hook(self, process: Process) -> bool:
-        return bool(self._folder) and os.path.exists(os.path.join(self._folder, str(process.pid)))
+        return bool(self._hook.folder) and os.path.exists(os.path.join(self._hook.folder, str(process.pid)))
 
     def _answer(self, process: Process) -> str:
-        with contextlib.suppress(OSError), open(os.path.join(self._folder, str(process.pid)), "rb") as file:
+        with contextlib.suppress(OSError), open(os.path.join(self._hook.folder, str(process.pid)), "rb") as file:
             return file.read(LONGEST_ANSWER).decode(errors="replace").strip()
         return ""
 

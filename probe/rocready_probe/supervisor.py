@@ -14,6 +14,7 @@ from .checker import Checker
 from .diary import Diary
 from .figures import Figures
 from .gather import describe_node
+from .hook import Hook
 from .hosting import heed_stop_file, linger
 from .joining import Hub, Spoke
 from .log import Log
@@ -39,7 +40,8 @@ class Supervisor:
         self._log = Log(plan, self._loop, self._diary)
         self._tree = Tree(plan, self._loop, self._log)
         self._peers = (Hub if plan["node"] == 0 else Spoke)(plan, self._loop, self._log)
-        self._stacks = Stacks(plan, self._loop, self._log)
+        self._hook = Hook(plan, self._loop, self._log, self._peers)
+        self._stacks = Stacks(plan, self._loop, self._log, self._hook)
         self._workload: subprocess.Popen[bytes] | None = None
         self._figures: Figures | None = None
         self._started = 0.0
@@ -60,10 +62,10 @@ class Supervisor:
         env = rendezvous | self._peers.environment() | {f"PET_{k}": str(v) for k, v in (rendezvous | shape).items()}
         if plan.get("swift"):  # it starts torchrun itself, and reads no PET_ variable
             env["NODE_RANK"] = str(plan["node"])
+            env |= rendezvous if plan["nodes"] > 1 else {}  # an inherited address may not be where the nodes met
         # torchrun has a limit of its own, of 30 seconds; recent ones let it be changed.
         env.setdefault("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", str(max(30, math.ceil(plan["timeouts"]["stop"]))))
-        if plan["timeouts"]["stall"]:
-            self._stacks.install_hook(env)
+        self._hook.install(env)
         return env
 
     def _prepare_service(self) -> Service | None:
@@ -160,9 +162,14 @@ class Supervisor:
             self._peers.report({"type": "life", "began": time.time_ns()})
         self._peers.report(describe_node(self._plan))
         self._peers.join()
+        if self._plan["nodes"] > 1:
+            from .paths import settle_paths  # its imports would slow every other run
+
+            settle_paths(self._plan, self._loop, self._peers)
         if self._plan["requirements"]:
             self._install()
         if not self._plan["command"]:
+            self._hook.report_checks()
             self._peers.report({"type": "started"})
         if self._plan["checks"]:
             Checker(self._plan, self._loop, self._log, self._tree, self._peers).run()
@@ -191,7 +198,7 @@ class Supervisor:
             report["milliseconds"] = int((time.monotonic() - self._started) * 1000)
         tail = self._log.tail  # before a server has its say about being stopped
         self._tree.end(self._plan["timeouts"]["stop"] if self._workload else 0)
-        self._stacks.remove_hook()
+        self._hook.remove()
         if self._figures:
             self._figures.finish()
             self._figures = None

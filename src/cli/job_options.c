@@ -48,8 +48,8 @@ int job_apply_options(const struct cli *cli, struct job *job, struct error *err)
         const char *option;
         const char *key;
     } overrides[] = {
-        {"on", "platform"}, {"gpus", "gpus"},   {"nodes", "nodes"},
-        {"name", "name"},   {"image", "image"}, {"timeout", "timeout"},
+        {"on", "platform"}, {"gpus", "gpus"},       {"nodes", "nodes"},     {"name", "name"},
+        {"image", "image"}, {"timeout", "timeout"}, {"binding", "binding"},
     };
     struct strings variables = cli_values(cli, "env");
 

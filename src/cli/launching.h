@@ -13,6 +13,7 @@
     {"nodes", 0, "N", "how many machines"}, \
     {"node-rank", 0, "N", "which of them this is, from 0"}, \
     {"master", 0, "HOST[:PORT]", "where the others reach node 0 (default port: 29500)"}, \
+    {"binding", 0, "numa|none", "bind each rank to the CPUs of its GPU's NUMA node (the default), or do not"}, \
     {"env", 'e', "NAME=VALUE", "set a variable for the job; may be repeated"}, \
     {"name", 0, "NAME", "what to call the run"}, \
     {"image", 0, "IMAGE", "the container image"}, \

@@ -73,7 +73,7 @@ static void check_nodes(const struct facts *facts, struct findings *out)
         diagnose_evidence(facts, i, out);
     if (!check_rented_gpus(facts, out))
         check_steps(facts, out);
-    check_same_job(facts, out);
+    check_hindrances(facts, out);
     check_traffic(facts, out);
     check_likeness(facts, out);
 }

@@ -61,10 +61,8 @@ static void check_interruption(const struct facts *facts, int node, struct findi
 
     switch (ending->reason) {
     case END_MISSING:
-        cite_detail(findings_add(out, "rendezvous", "%s did not join in time", others), ending);
-        break;
     case END_REFUSED:
-        findings_add(out, "rendezvous", "%s", text_or(ending->detail, "the nodes could not meet"));
+        check_meeting(facts, ending, others, out);
         break;
     case END_LOST:
         cite_detail(findings_add(out, "node-lost", "%s was lost", others), ending);

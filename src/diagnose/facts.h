@@ -11,6 +11,7 @@
 #include "diagnose/bench.h"
 #include "diagnose/cluster.h"
 #include "diagnose/figures.h"
+#include "diagnose/joining.h"
 #include "diagnose/offer.h"
 #include "job/contents.h"
 #include "job/job.h"
@@ -104,6 +105,7 @@ struct ending {
     size_t node_count;
     const char *tail; /* the end of the output of a workload that failed */
     const struct ending *cause;
+    struct hindrance hindrance; /* of END_MISSING and END_REFUSED */
     struct strings silent;      /* "rank 1: it is suspended" for each that gave no stack */
     struct number at;           /* by that node's clock, in milliseconds since 1970 */
     struct number milliseconds; /* how long the workload ran */
@@ -138,6 +140,7 @@ struct node_facts {
     struct ending ending;
     struct strings rccl_phrases; /* from its debug log, about the transport */
     struct strings rdma_devices; /* those with an active port */
+    struct node_placement placement;
     struct node_figures figures;
     struct node_bench bench;
     const struct topology *topology; /* read only where the record has room for it */

@@ -70,18 +70,6 @@ static void check_ranks(const struct facts *facts, struct findings *out)
             ->severity = SEVERITY_WARNING;
 }
 
-void check_same_job(const struct facts *facts, struct findings *out)
-{
-    for (int i = 0; i < job_nodes(facts->job); i++) {
-        const char *theirs = facts->nodes[i].job_fingerprint;
-
-        if (theirs && !text_equal(theirs, facts->contents->on_every_node))
-            finding_cite(findings_add(out, "nodes-differ", "the nodes were not all given the same job"),
-                         "%s has the job fingerprint %.12s, and this one %.12s", node_label(out->arena, facts, i),
-                         theirs, facts->contents->on_every_node);
-    }
-}
-
 void check_job(const struct facts *facts, struct findings *out)
 {
     check_files(facts, out);

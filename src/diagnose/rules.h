@@ -5,7 +5,12 @@
 
 /* job_rules.c */
 void check_job(const struct facts *facts, struct findings *out);
-void check_same_job(const struct facts *facts, struct findings *out);
+
+/* joining_rules.c */
+/* Why the nodes did not meet: for END_MISSING, given the names of those that are missing, or for END_REFUSED. */
+void check_meeting(const struct facts *facts, const struct ending *ending, const char *missing, struct findings *out);
+/* What they went on in spite of. */
+void check_hindrances(const struct facts *facts, struct findings *out);
 
 /* swift_rules.c, and within it swift_options.c */
 void check_swift(const struct facts *facts, struct findings *out);

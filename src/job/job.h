@@ -75,6 +75,7 @@ struct job {
     struct number join_timeout;
     struct number stop_timeout;
     struct number retries;
+    const char *binding;
     struct job_service service;
 
     const char *platform;

@@ -12,6 +12,8 @@
 
 static const char *const platforms[] = {"local", "docker", "kubeflow", "polyaxon", "salad", "slurm", NULL};
 
+static const char *const bindings[] = {"numa", "none", NULL};
+
 static const struct key registry_keys[] = {
     {"username", KEY_TEXT, AT(registry.username), .about = "Who logs in to the registry."},
     {"password_env", KEY_VARIABLE, AT(registry.password_env), .about = "The variable that holds the password."},
@@ -68,6 +70,8 @@ const struct key job_keys[] = {
     {"join_timeout", KEY_DURATION, AT(join_timeout), .about = "How long nodes wait for each other."},
     {"stop_timeout", KEY_DURATION, AT(stop_timeout), .about = "The time between SIGTERM and SIGKILL."},
     {"retries", KEY_COUNT, AT(retries), .maximum = 100, .about = "How often a failed workload starts again."},
+    {"binding", KEY_CHOICE, AT(binding), .choices = bindings,
+     .about = "Whether each rank is bound to the CPUs of its GPU's NUMA node."},
     {"application", KEY_SECTION, AT(application), .fingerprinted = true,
      .about = "Free-form facts to record, such as the model and precision."},
     {"platform", KEY_CHOICE, AT(platform), .choices = platforms, .about = "The default for --on."},

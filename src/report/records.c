@@ -171,10 +171,18 @@ static void add_node(struct grid *grid, const json_t *node, bool rehearsal)
         "packages",  "  variables", "variables", NULL,
     };
     const json_t *gpus = json_object_get(node, "gpus");
+    const json_t *network = json_object_get(node, "network");
+    const struct strings notes = json_to_strings(grid->arena, json_object_get(network, "notes"));
+    const struct strings binding = json_to_strings(grid->arena, json_object_get(node, "binding"));
 
     grid_add(grid, STYLE_BOLD, arena_printf(grid->arena, "node %d", (int)json_number_at(node, "rank").value));
     grid_add(grid, STYLE_PLAIN, json_text_at(node, "host"));
     add_fields(grid, node, fields);
+    add_field(grid, "  network", describe(grid->arena, json_object_get(network, "chosen")));
+    for (size_t i = 0; i < notes.count; i++)
+        add_field(grid, "", notes.items[i]);
+    for (size_t i = 0; i < binding.count; i++)
+        add_field(grid, arena_printf(grid->arena, "  local rank %zu", i), binding.items[i]);
     for (size_t i = 0; i < json_array_size(gpus); i++)
         add_field(grid, arena_printf(grid->arena, "  %s %zu", rehearsal ? "process" : "GPU", i),
                   describe_gpu(grid->arena, json_array_get(gpus, i)));

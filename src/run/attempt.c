@@ -129,6 +129,9 @@ static void on_frame(void *context, const struct frame *frame)
     evidence_add(attempt->evidence, frame);
     if (!was_seen && machine_of(facts, frame))
         warn_of_node(attempt, frame->node);
+    for (size_t i = 0; i < attempt->evidence->news.count; i++)
+        logbook_note(attempt->book, "%s", attempt->evidence->news.items[i]);
+    attempt->evidence->news = (struct strings){0};
     save_new_figures(attempt);
     if (had_started || !attempt->evidence->started)
         return;

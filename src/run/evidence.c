@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/pack.h"
 #include "run/figures.h"
+#include "run/nodes.h"
 #include "run/verify.h"
 #include "stack/packages.h"
 
@@ -155,6 +156,7 @@ static struct ending read_ending(struct arena *arena, const json_t *message)
         .reason = end_reason_from_name(json_text_at(message, "reason")),
         .status = json_number_at(message, "status"),
         .detail = json_copy_text_at(arena, message, "detail"),
+        .hindrance = nodes_read_hindrance(arena, message),
         .tail = json_copy_text_at(arena, message, "tail"),
         .at = json_number_at(message, "at"),
         .memory_kills = json_number_at(message, "memory_kills"),
@@ -237,7 +239,8 @@ static void read_message(struct evidence *evidence, const struct frame *frame, c
         /* A node whose workload succeeded ends a second time if the job then fails elsewhere. */
         inbox->ending_number = frame->number;
         node->ending = read_ending(evidence->arena, message);
-    } else if (!verify_read(evidence->arena, message, frame->node, evidence->facts)) {
+    } else if (!nodes_read(evidence, message, frame->node) &&
+               !verify_read(evidence->arena, message, frame->node, evidence->facts)) {
         figures_read(evidence->arena, message, frame->node, evidence->facts);
     }
 }

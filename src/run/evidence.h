@@ -12,7 +12,8 @@ struct evidence {
     const struct catalog *catalog;
     struct facts *facts;
     int attempt;
-    bool started; /* the checks have passed everywhere, and the workload runs */
+    bool started;        /* the checks have passed everywhere, and the workload runs */
+    struct strings news; /* lines for the log, which whoever shows them takes away */
     struct inbox *inboxes;
 };
 

@@ -7,6 +7,7 @@
 #include "machine/manifest.h"
 #include "machine/place.h"
 #include "run/figures.h"
+#include "run/nodes.h"
 #include "run/training.h"
 #include "run/verify.h"
 
@@ -172,6 +173,7 @@ json_t *plan_attempt(const struct run *run, int attempt, int64_t spent_ms)
     json_put(plan, "figures", figures_plan(&run->facts));
     json_put(plan, "resume", training_resume_plan(launch));
     json_put(plan, "service", service_plan(launch->job));
+    nodes_put_plan(plan, run, attempt);
     verify_put_plan(plan, &run->facts);
     put_gathering(plan, &run->facts);
     return plan;

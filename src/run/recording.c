@@ -8,6 +8,7 @@
 #include "record/record.h"
 #include "run/bench.h"
 #include "run/figures.h"
+#include "run/nodes.h"
 #include "run/verify.h"
 
 #include <pwd.h>
@@ -179,6 +180,7 @@ static json_t *node_to_record(const struct facts *facts, int rank)
     json_put(object, "packages", node.stack.packages.count ? json_from_env(&node.stack.packages) : json_null());
     json_put_text(object, "gfx_override", env_get(&node.variables, "HSA_OVERRIDE_GFX_VERSION"));
     json_put(object, "variables", json_from_env(&node.variables));
+    nodes_record(object, &node.placement);
     for (int i = 0; i < gpus_heard_of(facts, &node); i++)
         json_array_append_new(gpus, gpu_to_json(facts, &node, i, json_array_get(gpus, 0)));
     json_put(object, "gpus", gpus);

@@ -1,9 +1,10 @@
 """Made-up machines, as trees of files in the kernel's formats, and ways to run inside one."""
 
+import socket
 import subprocess
 from typing import NamedTuple
 
-from harness import PROJECT, Rocready, need_namespaces, proc_file, wait_for
+from harness import PROJECT, Rocready, finish, need_namespaces, proc_file, wait_for
 
 
 class Model(NamedTuple):
@@ -123,6 +124,29 @@ class Machine:
         }.items():
             self.put(f"{self.hwmon(number)}/{name}", int(value))
 
+    def add_adapter(self, name, gids=None, rate=400, state="4: ACTIVE", port=1, behind=None):
+        """An RDMA port. On RoCE, `gids` are its addresses, each with its interface; None leaves a pair empty."""
+        device, number = f"sys/class/infiniband/{name}", len(list(self.root.glob("sys/class/infiniband/*")))
+        if not (self.root / device).exists():
+            address = f"0000:{0x80 + number:02x}:00.0"
+            self.add_pci(address, 0x020000, "15B3:1021", "mlx5_core")
+            if behind:
+                self.move_behind(address, behind)
+            self.link(f"{device}/device", f"../../../bus/pci/devices/{address}")
+            self.put(f"sys/class/infiniband_verbs/uverbs{number}/ibdev", name)
+            self.put(f"dev/infiniband/uverbs{number}", "")
+        folder = f"{device}/ports/{port}"
+        self.put(f"{folder}/state", state)
+        self.put(f"{folder}/rate", f"{rate} Gb/sec (4X NDR)")
+        self.put(f"{folder}/link_layer", "InfiniBand" if gids is None else "Ethernet")
+        for index, gid in enumerate(gid for gid in gids or [] for _ in range(2)):
+            address = gid[0] if gid else "::"
+            packed = socket.inet_pton(socket.AF_INET6, address if ":" in address else f"::ffff:{address}")
+            self.put(f"{folder}/gids/{index}", packed.hex(":", 2))
+            if gid:
+                self.put(f"{folder}/gid_attrs/types/{index}", "RoCE v2" if index % 2 else "IB/RoCE v1")
+                self.put(f"{folder}/gid_attrs/ndevs/{index}", gid[1])
+
     def add_process(self, pid, name, vram_by_gpu, device="/dev/kfd"):
         self.put(f"proc/{pid}/comm", name)
         self.link(f"proc/{pid}/fd/3", device)
@@ -217,3 +241,14 @@ class Nodes:
         for node in self.nodes:
             node.close()
         self.network.close()
+
+
+class Cluster(Nodes):
+    """Nodes that are joined by hand."""
+
+    def start(self, rank, job, *words, master=Network.ADDRESSES[0]):
+        self.nodes[rank].write("job.yaml", job)
+        return self.nodes[rank].start("run", "--json", "--node-rank", str(rank), "--master", master, *words)
+
+    def run(self, ranks, job, *words, **options):
+        return [finish(process) for process in [self.start(rank, job, *words, **options) for rank in ranks]]

@@ -7,18 +7,7 @@ import subprocess
 
 import pytest
 from harness import QUICK, alive, descendants, finish, keeper_of
-from machines import MI300X, Machine, Network, Nodes, enter, use_standin
-
-
-class Cluster(Nodes):
-    def start(self, rank, job, *words):
-        self.nodes[rank].write("job.yaml", job)
-        return self.nodes[rank].start(
-            "run", "--json", "--node-rank", str(rank), "--master", Network.ADDRESSES[0], *words
-        )
-
-    def run(self, ranks, job, *words):
-        return [finish(process) for process in [self.start(rank, job, *words) for rank in ranks]]
+from machines import MI300X, Cluster, Machine, enter, use_standin
 
 
 @pytest.fixture
@@ -183,12 +172,6 @@ def test_the_node_at_fault_is_named_even_if_it_is_the_last_to_exit(cluster):
     for result in cluster.run([0, 1], "script: a.py\nnodes: 2\n", *QUICK):
         assert result.errors[0]["summary"].startswith("rank 1 exited with status 7 on node 1")
         assert (result.json["exit_code"], result.errors[0]["evidence"][0]) == (7, "ValueError: bad batch")
-
-
-def test_nodes_that_run_different_jobs_are_warned(cluster):
-    jobs = ["command: [true]\nnodes: 2\n", "command: [true, stale]\nnodes: 2\n"]
-    for process in [cluster.start(rank, job, *QUICK) for rank, job in enumerate(jobs)]:
-        assert finish(process).json["findings"][0]["cause"] == "nodes-differ"
 
 
 SERVICE = """

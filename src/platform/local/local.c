@@ -1,6 +1,8 @@
 #include "platform/local/local.h"
 
+#include "base/embedded.h"
 #include "base/env.h"
+#include "base/json.h"
 #include "base/path.h"
 #include "base/process.h"
 #include "job/recipe.h"
@@ -8,6 +10,8 @@
 #include "platform/survey.h"
 
 #include <string.h>
+
+enum { FORESEE_MS = 10 * 1000 };
 
 int local_check_joining(struct arena *arena, const struct launch *launch, struct facts *facts, struct error *err)
 {
@@ -159,6 +163,31 @@ static const char *render_builtin(struct arena *arena, const struct launch *laun
     return arena_printf(arena, "# %s\n", text_replace(arena, text, "\n", "\n#   "));
 }
 
+/* What the probe would choose, as far as the machine's files tell. If it cannot be asked, RCCL is left to choose. */
+static void foresee_network(struct arena *arena, const struct launch *launch, struct strings *variables)
+{
+    const char *python = process_find(arena, launch->interpreter, launch->env, launch->job->workdir);
+    const char *program = embedded_find("probe/rocready_probe/fabric.py")->text;
+    struct strings env = {0};
+    const struct command command = {
+        .argv = STRINGS(arena, python, "-ISc", program, launch->root ? path_absolute(arena, launch->root) : "",
+                        arena_printf(arena, "%d", launch->joining.node), launch->joining.master),
+        .env = &env,
+        .folder = launch->job->workdir,
+    };
+    cleanup_buffer struct buffer answer = {.limit = MIB};
+    struct error ignored;
+
+    strings_extend(arena, &env, launch->env);
+    env_merge(arena, &env, variables);
+    if (!python || process_capture(&command, FORESEE_MS, &answer, &ignored) < 0)
+        return;
+
+    json_auto_t *choice = json_loadb(answer.data, answer.size, 0, NULL);
+    const struct strings chosen = json_to_env(arena, json_object_get(choice, "variables"));
+    env_merge(arena, variables, &chosen);
+}
+
 /* The workload alone, as a shell command. In a real run the probe starts it, and picks the port. */
 static const char *render(struct arena *arena, const struct launch *launch, UNUSED const struct attempt *attempt)
 {
@@ -170,6 +199,8 @@ static const char *render(struct arena *arena, const struct launch *launch, UNUS
     if (job->kind != JOB_RUN)
         return render_builtin(arena, launch);
     launch_show_place(arena, launch, &variables);
+    if (launch->joining.master && job_nodes(job) > 1)
+        foresee_network(arena, launch, &variables);
 
     strings_add(arena, &lines, arena_printf(arena, "cd %s &&", shell_quote(arena, job->workdir)));
     for (size_t i = 0; i < job->secrets.count; i++)

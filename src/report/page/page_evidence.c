@@ -127,9 +127,9 @@ static void add_attempts(struct outline *outline, const json_t *attempts)
 static void add_devices(struct outline *outline, const json_t *record)
 {
     const json_t *nodes = json_object_get(record, "nodes");
-    struct block *table = outline_table(
-        outline, "Each device",
-        (const char *[]){"Host", ">Node", ">Device", "Name", "Target", ">Memory", "PCI address", "Checks", NULL});
+    struct block *table = outline_table(outline, "Each device",
+                                        (const char *[]){"Host", ">Node", ">Device", "Name", "Target", ">Memory",
+                                                         "PCI address", "Rank's CPUs", "Checks", NULL});
 
     table->folded = true;
     for (size_t rank = 0; rank < json_array_size(nodes); rank++) {
@@ -146,8 +146,30 @@ static void add_devices(struct outline *outline, const json_t *record)
             block_cell(table, json_text_at(gpu, "gfx"));
             block_figure(table, gpu, "memory_bytes", UNIT_BYTES);
             block_cell(table, json_text_at(gpu, "pci_address"));
+            block_cell(table, json_string_value(json_array_get(json_object_get(node, "binding"), i)));
             grid_add(&table->grid, page_gpu_style(gpu), gpu_checks_text(outline->arena, gpu));
         }
+    }
+}
+
+static void add_networks(struct outline *outline, const json_t *nodes)
+{
+    struct arena *arena = outline->arena;
+    struct block *table = outline_table(outline, "Each node's network", (const char *[]){"Nodes", "Chosen", NULL});
+    struct tally choices = {.arena = arena};
+
+    for (size_t rank = 0; rank < json_array_size(nodes); rank++) {
+        const json_t *network = json_object_get(json_array_get(nodes, rank), "network");
+        struct strings parts = json_to_env(arena, json_object_get(network, "chosen"));
+        struct strings notes = json_to_strings(arena, json_object_get(network, "notes"));
+
+        strings_extend(arena, &parts, &notes);
+        tally_add(&choices, rank, parts.count ? strings_join(arena, &parts, "; ") : NULL);
+    }
+    table->folded = true;
+    for (size_t i = 0; i < choices.count; i++) {
+        block_cell(table, tally_ranges(arena, &choices.groups[i]));
+        block_cell(table, choices.groups[i].text);
     }
 }
 
@@ -167,4 +189,5 @@ void page_add_evidence(struct outline *outline, const json_t *record)
     add_steps(outline, record, "checks", "Checks", "Check");
     add_attempts(outline, json_object_get(record, "attempts"));
     add_devices(outline, record);
+    add_networks(outline, json_object_get(record, "nodes"));
 }
