@@ -19,6 +19,7 @@ from . import Json
 from .tree import Helper
 
 LARGEST_FILE = 64 * 1024
+MOST_EXCERPTED = 16 << 20
 ENTRY_END = b"\0end of entry\0"
 
 
@@ -31,7 +32,7 @@ def _device_answer(path: str) -> bytes:
 
 def _excerpt(path: str, separator: bytes, marks: list[bytes]) -> bytes:
     with open(path, "rb") as file:
-        pieces = file.read().split(separator)
+        pieces = file.read(MOST_EXCERPTED).split(separator)
     return b"".join(piece + separator for piece in pieces if any(mark in piece for mark in marks))[-LARGEST_FILE:]
 
 

@@ -336,11 +336,7 @@ const struct node *document_load(struct arena *arena, const char *path, struct e
 {
     cleanup_buffer struct buffer content = {.limit = DOCUMENT_MAX_MIB * MIB};
 
-    if (file_read(path, &content, err) == 0)
-        return document_parse(arena, path, content.data, content.size, err);
-    if (err->code == EFBIG)
-        error_set(err, "%s: too large: the limit is %d MiB", path, DOCUMENT_MAX_MIB);
-    return NULL;
+    return file_read(path, &content, err) < 0 ? NULL : document_parse(arena, path, content.data, content.size, err);
 }
 
 bool node_is_null(const struct node *node)

@@ -2,6 +2,7 @@
 
 #include "base/compat.h"
 #include "base/path.h"
+#include "base/units.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -15,7 +16,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { CHUNK_SIZE = 64 * KIB };
+enum { CHUNK_SIZE = 64 * KIB, LARGEST_TEXT = MIB };
 
 void fd_close(int *fd)
 {
@@ -133,15 +134,20 @@ off_t file_size(const char *path)
 int file_read(const char *path, struct buffer *into, struct error *err)
 {
     cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+    cleanup_arena struct arena arena = {0};
 
-    if (fd < 0 || fd_read_all(fd, into) < 0)
+    if (fd >= 0 && fd_read_all(fd, into) == 0)
+        return 0;
+    if (errno != EFBIG)
         return fail_errno(err, "cannot read %s", path);
-    return 0;
+    error_set(err, "%s: too large: the limit is %s", path, format_size(&arena, (int64_t)into->limit));
+    err->code = EFBIG;
+    return -1;
 }
 
 char *file_text(struct arena *arena, const char *path)
 {
-    cleanup_buffer struct buffer content = {.limit = MIB};
+    cleanup_buffer struct buffer content = {.limit = LARGEST_TEXT};
     struct error ignored;
 
     return file_read(path, &content, &ignored) < 0 ? NULL : buffer_text(&content, arena);

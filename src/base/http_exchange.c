@@ -78,8 +78,10 @@ static size_t on_header(const char *bytes, UNUSED size_t one, size_t size, void 
     struct http_exchange *exchange = context;
 
     exchange->received_size += size;
-    if (exchange->received_size > MOST_HEADER_BYTES)
+    if (exchange->received_size > MOST_HEADER_BYTES) {
+        exchange->problem = arena_printf(&exchange->arena, "its headers are over %lld KiB", MOST_HEADER_BYTES / KIB);
         return 0;
+    }
 
     char *line = arena_copy(&exchange->arena, bytes, size);
     char *colon = strchr(line, ':');

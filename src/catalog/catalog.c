@@ -10,10 +10,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { LARGEST_OVERRIDE = 4 * MIB };
+
 int catalog_load_table(struct arena *arena, const struct catalog *catalog, const char *name, struct table *table,
                        struct error *err)
 {
-    cleanup_buffer struct buffer content = {.limit = 4 * MIB};
+    cleanup_buffer struct buffer content = {.limit = LARGEST_OVERRIDE};
     const struct embedded_file *built_in = embedded_find(path_join(arena, "data", name));
     const char *path = catalog->overrides ? path_join(arena, catalog->overrides, name) : NULL;
 

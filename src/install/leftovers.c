@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+enum { LARGEST_FILE_LIST = 16 * MIB };
+
 struct survey {
     const struct install *install;
     struct strings installed;
@@ -38,7 +40,7 @@ static bool asks_for(struct arena *arena, const struct build *build, const char 
 static bool has_lost_files(const struct venv *venv, const char *name, const char *version)
 {
     cleanup_arena struct arena arena = {0};
-    cleanup_buffer struct buffer record = {.limit = 16 * MIB};
+    cleanup_buffer struct buffer record = {.limit = LARGEST_FILE_LIST};
     struct error ignored;
 
     if (!strstr(name, "_device_") ||

@@ -5,9 +5,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
+enum { LARGEST_SETTINGS = MIB };
+
 int lines_of_others(struct arena *arena, const char *path, struct strings *lines, struct error *err)
 {
-    cleanup_buffer struct buffer content = {.limit = MIB};
+    cleanup_buffer struct buffer content = {.limit = LARGEST_SETTINGS};
 
     *lines = (struct strings){0};
     if (file_exists(path) && file_read(path, &content, err) < 0)

@@ -13,7 +13,14 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { GIT_TIMEOUT_MS = 60000, MOST_PARTS = 200, DEEPEST_PART = 4, PART_DIGITS = 12, MOST_NAMED = 20 };
+enum {
+    GIT_TIMEOUT_MS = 60000,
+    MOST_PARTS = 200,
+    DEEPEST_PART = 4,
+    PART_DIGITS = 12,
+    MOST_NAMED = 20,
+    LARGEST_LISTING = 32 * MIB
+};
 
 struct search {
     struct arena *arena;
@@ -90,7 +97,7 @@ static bool list_with_git(struct arena *arena, const char *folder, const struct 
     const char *start[] = {git, "-c", "core.fsmonitor=false", "ls-files", "-z"};
     const char *others[] = {"--others", "--exclude-standard", "*.py"};
     struct command command = {.env = env, .folder = folder};
-    cleanup_buffer struct buffer listing = {.limit = 32 * MIB};
+    cleanup_buffer struct buffer listing = {.limit = LARGEST_LISTING};
     struct error ignored;
 
     if (!git)

@@ -17,6 +17,8 @@
 #include <unistd.h>
 
 #define ABOUT "rocready-snapshot.json"
+/* Once parsed, JSON can take eighty times its size. */
+#define ABOUT_MAX_MIB 4
 
 /* Answers that tar has no place for, each kind under its key in the JSON. */
 static const struct {
@@ -32,6 +34,9 @@ static const struct {
 static int read_about(struct arena *arena, const struct tar_member *member, struct gathered *files, json_t **about,
                       struct error *err)
 {
+    if (member->size > (size_t)ABOUT_MAX_MIB * MIB)
+        return fail(err, ABOUT " is over %d MiB", ABOUT_MAX_MIB);
+
     json_error_t problem;
     json_auto_t *parsed = json_loadb(member->data, member->size, 0, &problem);
     struct number format = json_number_at(parsed, "format");

@@ -8,7 +8,11 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+
+/* Once parsed, a value takes 40 to 250 bytes. A `verify` of 4,096 nodes of eight GPUs has fewer. */
+enum { MOST_VALUES = 8 * 1000 * 1000 };
 
 struct ledger_line {
     const char *order;
@@ -81,6 +85,23 @@ static int fail_expected(struct reader *reader, const char *what, struct error *
     return fail(err, "expected %s%s", what, reader->at == reader->end ? ", but the file ends" : "");
 }
 
+struct feed {
+    const char *at;
+    const char *end;
+    size_t values; /* about; a comma within a text counts too */
+};
+
+static size_t feed_parser(void *buffer, size_t room, void *context)
+{
+    struct feed *feed = context;
+    size_t size = MIN(room, (size_t)(feed->end - feed->at));
+
+    memcpy(buffer, feed->at, size);
+    for (size_t i = 0; i < size; i++, feed->at++)
+        feed->values += *feed->at == ',' || *feed->at == '{' || *feed->at == '[';
+    return feed->values > MOST_VALUES ? 0 : size;
+}
+
 /* A new reference to the next value, and how many bytes it takes. The reader stays at its start. */
 static json_t *peek_value(struct reader *reader, const char *what, size_t *size, struct error *err)
 {
@@ -92,10 +113,13 @@ static json_t *peek_value(struct reader *reader, const char *what, size_t *size,
         return NULL;
     }
 
-    json_t *value = json_loadb(reader->at, (size_t)(reader->end - reader->at),
-                               JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &problem);
+    struct feed feed = {reader->at, reader->end, 0};
+    json_t *value = json_load_callback(feed_parser, &feed,
+                                       JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &problem);
     *size = (size_t)problem.position;
-    if (!value) {
+    if (!value && feed.values > MOST_VALUES) {
+        error_set(err, "a record has over %d values", MOST_VALUES);
+    } else if (!value) {
         reader->line += problem.line > 0 ? problem.line - 1 : 0;
         error_set(err, "not valid JSON: %s", problem.text);
     }

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MOST_LIBRARIES = 256 };
+enum { MOST_LIBRARIES = 256, LARGEST_CACHE = 4 * MIB };
 
 #define SYSTEM_FOLDERS "/lib64:/usr/lib64:/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib:/usr/lib"
 
@@ -199,7 +199,7 @@ const struct linkage *linkage_read(struct arena *arena, const struct stack *stac
     loader->own_folder = path_join(arena, stack->torch.folder, "lib");
     loader->preloaded = matches_of(arena, site, "_rocm_sdk_[cl]*/lib");
     loader->library_path = text_split(arena, env_get_filled(env, "LD_LIBRARY_PATH"), ':');
-    loader->cache.limit = 4 * MIB;
+    loader->cache.limit = LARGEST_CACHE;
     file_read("/etc/ld.so.cache", &loader->cache, &ignored);
     load_all(loader, stack);
     read_for_wsl(loader);

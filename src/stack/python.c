@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { ANSWER_TIMEOUT_MS = 30000 };
+enum { ANSWER_TIMEOUT_MS = 30000, LONGEST_ANSWER = MIB };
 
 static const char *interpreter_in(struct arena *arena, const char *environment)
 {
@@ -191,7 +191,7 @@ static int ask_interpreter(struct arena *arena, const struct strings *env, const
                                    "'path': sys.path}), end='')";
     const char *argv[] = {python->program, "-c", question, NULL};
     const struct command command = {{argv, COUNT_OF(argv) - 1}, env, folder};
-    cleanup_buffer struct buffer output = {.limit = MIB};
+    cleanup_buffer struct buffer output = {.limit = LONGEST_ANSWER};
 
     if (process_capture(&command, ANSWER_TIMEOUT_MS, &output, err) < 0)
         return -1;

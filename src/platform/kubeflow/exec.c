@@ -22,6 +22,8 @@ enum {
     CHANNEL_ERRORS = 2,
     CHANNEL_STATUS = 3,
     HTTP_SWITCHING = 101,
+    LONGEST_QUOTE = KIB,
+    LONGEST_STATUS = 4 * KIB,
 };
 
 struct session {
@@ -103,7 +105,8 @@ int pod_exec(const struct scope *scope, const char *pod, const char *container, 
              bool (*take)(void *context, const char *bytes, size_t size), void *context, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
-    struct session session = {.take = take, .context = context, .errors.limit = KIB, .status.limit = 4 * KIB};
+    struct session session = {
+        .take = take, .context = context, .errors.limit = LONGEST_QUOTE, .status.limit = LONGEST_STATUS};
     const char *headers[] = {
         "Connection: Upgrade",
         "Upgrade: websocket",

@@ -141,7 +141,8 @@ static const char *read_pem(struct config_files *files, struct spot map, const c
     if (file_read(config_path(files, map, key), &content, &problem) == 0)
         return buffer_text(&content, files->arena);
     config_refuse(files, config_field(files, map, key, NODE_SCALAR), "the file that %s names cannot be read: %s", key,
-                  strerror(problem.code));
+                  problem.code == EFBIG ? arena_printf(files->arena, "it is over %lld MiB", MOST_PEM_BYTES / MIB)
+                                        : strerror(problem.code));
     return NULL;
 }
 
