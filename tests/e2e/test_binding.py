@@ -117,3 +117,10 @@ def test_ranks_are_not_crowded_onto_one_cpu(rocready, machine):
 def test_a_rank_whose_place_cannot_be_read_runs_unbound(rocready, machine, name, text):
     machine.put(f"sys/{name}", text)
     assert cpus_of(launch(rocready)) == [CPUS, FIRST]
+
+
+@pytest.mark.platforms
+def test_verify_says_where_its_own_ranks_are(rocready, machine):
+    result = rocready("verify", "--json", "--level", "device")
+    assert result.outcome == (0, "pass", [])
+    assert [line[:11] for line in result.json["nodes"][0]["binding"]] == ["NUMA node 1", "NUMA node 0"]

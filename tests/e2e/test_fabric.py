@@ -141,6 +141,7 @@ def test_each_node_gives_its_ranks_its_own_choice_and_all_record_it(tmp_path):
             assert "=rdma1" in pair.nodes[0]("records", results[0].json["id"], *form).out
 
 
+@pytest.mark.platforms
 def test_real_ranks_meet_over_ipv6_beside_a_network_that_leads_nowhere(tmp_path):
     with Cluster(tmp_path, hosts=[0, 1]) as pair:
         for host, node in enumerate(pair.nodes):
@@ -152,3 +153,15 @@ def test_real_ranks_meet_over_ipv6_beside_a_network_that_leads_nowhere(tmp_path)
         for rank, result in enumerate(pair.run([0, 1], "script: a.py\nnodes: 2\n", *QUICK, master="[fd00:7::1]")):
             assert (result.outcome, "met\n" in result.err) == ((2, "unknown", []), True)
             assert result.json["nodes"][rank]["network"]["chosen"]["GLOO_SOCKET_IFNAME"] == f"cable{rank}"
+
+
+def test_an_address_that_the_interface_s_name_would_not_give(tmp_path):
+    """Node 0's interface has an IPv4 address too, which RCCL would prefer. Node 1's address is on its loopback."""
+    with Cluster(tmp_path, hosts=[0, 1]) as pair:
+        for host, interface in enumerate(["cable0", "lo"]):
+            pair.network.ip(host, f"address add fd00:7::{host + 1}/128 dev {interface} nodad")
+            pair.network.ip(host, f"address add fe80::{host + 1}/64 dev cable{host} nodad")
+            pair.network.ip(host, f"route add fd00:7::{2 - host} via fe80::{2 - host} dev cable{host}")
+        result, _ = pair.run([0, 1], "command: [true]\nnodes: 2\n", *QUICK, master="[fd00:7::1]")
+        first, second = (node["network"]["chosen"] for node in result.json["nodes"])
+        assert (first["NCCL_SOCKET_FAMILY"], second) == ("AF_INET6", {})

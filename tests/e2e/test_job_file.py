@@ -172,6 +172,7 @@ registry: {username: me, password_env: REGISTRY_TOKEN, pull_secret: login}
 nodes: 2
 gpus: 8
 gpu_model: MI300X
+gpu_memory: 192Gi
 features: [bf16]
 resources: {cpu: 16, memory: 128Gi, shm: 16Gi, storage: 100Gi}
 env: {NCCL_DEBUG: WARN}
@@ -182,6 +183,7 @@ check_timeout: 90
 join_timeout: 0:10:00
 stop_timeout: 1.5s
 retries: 0
+binding: none
 application: {model: cnn}
 platform: local
 docker: {engine: podman, options: [--init]}

@@ -1,9 +1,11 @@
 """What stands between nodes, each in a network namespace: other jobs, wrong addresses and closed ports."""
 
+import contextlib
 import subprocess
 import sys
 
 import pytest
+import yaml
 from harness import QUICK, finish, wait_for
 from machines import Cluster, Network
 
@@ -23,6 +25,11 @@ def pair(tmp_path):
 
 def started(pair):
     return [(node.folder / "started").exists() for node in pair.nodes]
+
+
+def await_node_0(pair):
+    listening = [*pair.network.prefix(0), "cat", "/proc/net/tcp", "/proc/net/tcp6"]
+    wait_for(lambda: f":{29500:X} ".encode() in subprocess.run(listening, capture_output=True).stdout, "node 0")
 
 
 def only_error(result):
@@ -103,8 +110,7 @@ def test_node_0_sees_that_the_master_is_another_machine(pair):
 
 def test_a_taken_port_is_named(pair):
     first = pair.start(0, JOB, *QUICK)
-    listening = [*pair.network.prefix(0), "cat", "/proc/net/tcp", "/proc/net/tcp6"]
-    wait_for(lambda: f":{29500:X} ".encode() in subprocess.run(listening, capture_output=True).stdout, "node 0")
+    await_node_0(pair)
     assert only_error(finish(pair.start(0, JOB, *QUICK)))[1] == "the master's port is taken on node 0"
     first.terminate()
 
@@ -144,3 +150,28 @@ print(json.loads(link.makefile().readline())["refused"])
 """
     told = subprocess.check_output([*pair.network.prefix(1), sys.executable, "-c", greet], text=True, timeout=60)
     assert only_error(finish(first))[1] == told.strip() == "the nodes have different versions of rocready"
+
+
+def test_a_platform_s_node_0_turns_away_a_node_of_another_run(pair):
+    """The pods are Polyaxon's, whose dry run has all that they need."""
+    here = pair.nodes[0]
+    here.env["POLYAXON_HOST"] = "http://127.0.0.1:1"
+    submission = here.job(JOB, "--dry-run", "--on", "polyaxon", *QUICK).json["submission"]
+    container = yaml.safe_load(submission)["component"]["run"]["master"]["container"]
+    env = {variable["name"]: variable["value"].strip("'") for variable in container["env"]} | here.env
+    env |= {"PET_MASTER_ADDR": FIRST, "PET_MASTER_PORT": "29500", "ROCREADY_OUTPUT": str(here.folder)}
+
+    with contextlib.ExitStack() as stack:
+
+        def start_pod(rank):
+            command = [*pair.network.prefix(rank), sys.executable, *container["command"][1:]]
+            pod = subprocess.Popen(command, env=env | {"PET_NODE_RANK": str(rank)}, stdout=subprocess.PIPE)
+            stack.callback(pod.kill)
+            return pod
+
+        first = start_pod(0)
+        await_node_0(pair)
+        [stray] = pair.run([1], JOB + "join_timeout: 1s\n", *QUICK)
+        assert only_error(stray)[2] == [f"{FIRST}, port 29500: something answers there, but not as this job's node 0"]
+        for rank, result in enumerate(map(finish, [first, start_pod(1)])):
+            assert (result.status, f'"GLOO_SOCKET_IFNAME":"cable{rank}"' in result.out) == (0, True)
