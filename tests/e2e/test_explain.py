@@ -336,3 +336,8 @@ def test_the_page_of_causes_is_current(rocready):
     assert rocready("explain", "--causes").out == (PROJECT / "docs/causes.md").read_text(), "run `make docs`"
     assert rocready("explain", "--cause", "shm-too-small").out.startswith("### shm-too-small\n")
     assert rocready("explain", "--cause", "nosuch").status == 2
+
+
+def test_a_run_that_is_named_after_its_folder(rocready):
+    run = rocready.run(rocready.write("cnn/job.yaml", "command: ['false']"), "--cpu", "--no-verify").json
+    assert rocready("explain", "--json", "cnn").json["id"] == run["id"]

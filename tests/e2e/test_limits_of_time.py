@@ -144,3 +144,10 @@ def test_a_check_that_never_ends(rocready, hurry):
     job = {"command": ["sh", "-c", ": >up; exec tail -f /dev/null"], "service": service}
     hurry("job/service.c:DEFAULT_REQUEST_MS")
     assert "2m" in said(rocready.job(json.dumps(job), *QUICK))
+
+
+def test_slurms_commands(rocready, hurry):
+    for name in ("sbatch", "scontrol", "sinfo", "squeue", "srun", "scancel", "sacct"):
+        stuck(rocready, name)
+    hurry("slurm/client.c:PATIENCE_MS")
+    assert "it timed out" in rocready.run("--on", "slurm", *QUICK, "--", "true").out

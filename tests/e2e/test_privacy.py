@@ -127,8 +127,11 @@ def test_planted_secrets_are_found_nowhere(rocready, cloud, tmp_path):
     rocready.write("recipe/job.yaml", json.dumps({"swift": recipe, "image": IMAGE, "polyaxon": JOB["polyaxon"]}))
     for platform in PLATFORMS:
         for job in (["job.yaml", *ADDRESS * (platform != "polyaxon")], ["recipe/job.yaml"]):
-            witness("run", "--on", platform, "--dry-run", "--cpu", *job)
-    assert any(b"the hub refused $NAMED" in text for data in witness.seen.values() for text in readings(data))
+            text = witness("run", "--json", "--on", platform, "--dry-run", "--cpu", *job).json["submission"]
+            witness.seen[f"the dry run of {job[0]} on {platform}"] = text.encode()
+            unpacked = any(b"def repeat_essentials" in reading for reading in readings(text.encode()))
+            assert text
+            assert unpacked == (platform not in ("local", "docker")), f"the search must see into {platform}'s parcel"
     witness("run", "--on", "local", *QUICK, "recipe/job.yaml")
 
     for record in rocready.records():

@@ -37,8 +37,8 @@ def test_credentials_that_were_never_declared_stay_out_too(rocready):
     job = {
         "command": ["sh", "-c", 'echo "$@" "$INDEX" "$PWD/x.py"; exit 1', "--api-key", hidden[1]],
         "args": [f"--password={hidden[2]}", hidden[3], f"/home/{hidden[5]}/data", *kept],
-        "env": {"INDEX": f"https://me:{hidden[0]}@example.com/simple"},
-        "application": {"api_key": hidden[4]},
+        "env": {"INDEX": "https://me:short@example.com/simple"},
+        "application": {"api_key": hidden[4], "index": f"https://me:{hidden[0]}@example.com/simple"},
     }
     rocready.job(json.dumps(job), *QUICK)
     rocready("records", "--export", FILE)
@@ -46,7 +46,7 @@ def test_credentials_that_were_never_declared_stay_out_too(rocready):
     assert [word for word in [*hidden, str(rocready.folder)] if word in text] == []
     settings = json.loads(text)["records"][0]["job"]["settings"]
     assert settings["args"] == ["--password=***", "***", "~/data", *kept]
-    assert settings["env"] == {"INDEX": "https://***@example.com/simple"}
+    assert settings["env"]["INDEX"] == settings["application"]["index"] == "https://***@example.com/simple"
 
 
 def test_an_export_adds_to_the_file_and_takes_a_jobs_whole_history(rocready, recorded):

@@ -11,7 +11,7 @@
 
 #include <string.h>
 
-enum { FORESEE_MS = 10 * 1000 };
+enum { FORESEE_MS = 10 * 1000, LONGEST_FORESIGHT = MIB };
 
 int local_check_joining(struct arena *arena, const struct launch *launch, struct facts *facts, struct error *err)
 {
@@ -175,7 +175,7 @@ static void foresee_network(struct arena *arena, const struct launch *launch, st
         .env = &env,
         .folder = launch->job->workdir,
     };
-    cleanup_buffer struct buffer answer = {.limit = MIB};
+    cleanup_buffer struct buffer answer = {.limit = LONGEST_FORESIGHT};
     struct error ignored;
 
     strings_extend(arena, &env, launch->env);

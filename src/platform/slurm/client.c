@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* Each command retries by itself, and sbatch does so for over two minutes if the queue is full. */
-enum { PATIENCE_MS = 180 * 1000, POLL_MS = 5 };
+enum { PATIENCE_MS = 180 * 1000, POLL_MS = 5, LONGEST_ANSWER = 32 * MIB };
 
 /* With a filter or a format of the user's, a job that runs could seem to be gone. */
 static struct strings without_preferences(struct arena *arena, const struct strings *env)
@@ -63,7 +63,7 @@ int query_start(struct query *query, const struct strings *env, const struct str
 
 static const char *written_to(struct arena *arena, int fd)
 {
-    cleanup_buffer struct buffer bytes = {.limit = 32 * MIB};
+    cleanup_buffer struct buffer bytes = {.limit = LONGEST_ANSWER};
 
     lseek(fd, 0, SEEK_SET);
     fd_read_all(fd, &bytes);
