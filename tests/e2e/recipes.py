@@ -51,6 +51,8 @@ def _value(text):
 
 def offers(finding):
     """The changes in each sentence of a fix. None removes an option."""
+    if finding["fix"].startswith("No values"):
+        return []
     sentences = [re.findall(r"`(\w+)(?:: ([^`]+))?`", sentence) for sentence in finding["fix"].split(" Or ")]
     return [{name: _value(value) if value else None for name, value in pairs} for pairs in sentences if pairs]
 

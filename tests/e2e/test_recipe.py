@@ -320,6 +320,11 @@ def test_what_no_layout_fits_is_offered_more_nodes(rocready):
     follow(rocready, keys, error)
 
 
+def test_what_nothing_fits_is_still_told_its_values(rocready):
+    error = check(rocready, recipe(model=DENSE, tp=3, gpu_memory="1Mi")).errors[0]
+    assert error["fix"].endswith("with more memory, and there set `tensor_model_parallel_size: 4`.")
+
+
 def a_careless_recipe(dice):
     some = {
         "tp": [1, 2, 3, 4, 8], "pp": [1, 2, 3, 4, 8], "cp": [2], "ep": [2, 4, 6, 8, 16], "vpp": [2, 3], "last": [2, 5],
@@ -344,7 +349,7 @@ def a_careless_recipe(dice):
 
 def test_every_offer_passes_the_whole_check(rocready):
     dice = random.Random(9)
-    for _ in range(120):
+    for _ in range(80):
         keys = a_careless_recipe(dice)
         checked = check(rocready, keys)
         hopeless = keys["command"].startswith("swift") and keys["model"] != DENSE

@@ -39,6 +39,8 @@ RULES = {
     "prompts": "rollout.prompt",
     "smaller than the world size": "per_device_generation_batch_size",
     "evaluation's batch": "global eval batch size",
+    "REAL loss": "REAL loss",
+    "freeze_parameters_ratio": "freeze_parameters_ratio",
     "needs use_vllm": "use_vllm must be True",
     "tp_comm_overlap": "GEMM overlap",
     "recomputation": "recompute.method|recompute_num_layers",
@@ -101,6 +103,7 @@ def some_stages(dice, layers, pp):
 def some_flags(dice):
     flags = [
         {"tp_comm_overlap": True},
+        {"freeze_parameters_ratio": 0.5},
         {"recompute_granularity": dice.choice(["full", "none", "selective"]), "recompute_method": "uniform"},
         {
             "recompute_granularity": dice.choice(["full", "selective"]),
@@ -147,7 +150,7 @@ def a_recipe(dice, model):
     keys = changed(keys, sequence_parallel=dice.chance(0.85), **some_stages(dice, model["num_hidden_layers"], pp))
     if dice.chance(0.3):
         keys = changed(keys, command="megatron rlhf", vllm_mode="server", use_vllm=dice.chance(0.95))
-        keys = changed(keys, **some_generations(dice, batch))
+        keys = changed(keys, loss_type="real" if dice.chance(0.06) else None, **some_generations(dice, batch))
     return changed(keys, **some_flags(dice))
 
 

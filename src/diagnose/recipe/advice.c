@@ -78,8 +78,7 @@ static void offer_other_runs(struct arena *arena, struct strings *offers, const 
     struct training lora = *t;
     struct training found;
 
-    /* More nodes are worth naming beside other ways only if they spare the slow ones. */
-    if (search_with_more_nodes(t, &(struct wish){offers->count ? OFFLOADING : 0, .most_need = wish.most_need}, &found))
+    if (search_with_more_nodes(t, &wish, &found))
         offer(arena, offers, t, &found);
     lora.storage.trains_text = lora.storage.trains_vision = lora.storage.has_reference = false;
     if (offers->count < 2 && t->storage.trains_text && !is_hopeless(&lora) && training_search(&lora, &wish, &found))
@@ -97,10 +96,26 @@ const char *advise_remedies(struct arena *arena, const struct training *t, bool 
         training_search(t, &(struct wish){~training_differences(t, &best), .most_need = t->card.bytes}, &best);
         offer(arena, &offers, t, &best);
         offer_others(arena, &offers, t, wish, &best);
+        /* Another kind of run is worth naming only if it spares these changes, and offloading. */
+        wish.frozen = (training_differences(t, &best) & NEED_SETTINGS & ~SPLITS) | OFFLOADING;
     }
     if (t->card.bytes > 0 && (roomy || !offers.count) && offers.count < 2)
         offer_other_runs(arena, &offers, t, wish);
     return offers.count ? strings_join(arena, &offers, " ") : NULL;
+}
+
+const char *advise_other_gpus(struct arena *arena, const struct training *t)
+{
+    struct training unbounded = *t;
+    struct training found;
+
+    unbounded.card.bytes = 0;
+    if (!training_search(&unbounded, &(struct wish){0}, &found))
+        return "No values near these were found to pass. Change the options that are named.";
+
+    const char *changes = training_changes(arena, t, &found);
+    return arena_printf(arena, "No values were found that fit these GPUs. Use GPUs with more memory%s%s.",
+                        *changes ? ", and there " : ", or a smaller model", changes);
 }
 
 static void add_note(struct findings *out, const char *summary, const struct training *from, const struct training *to)

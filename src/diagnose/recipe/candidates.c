@@ -76,7 +76,7 @@ static void add_multiples(struct list *list, int64_t unit, int64_t least)
             add(list, product(i, unit));
 }
 
-/* Nothing is split further unless the model is known, and tensors no further than a node reaches. */
+/* Nothing is split further unless the model is known, and training's tensors no further than a node reaches. */
 static void add_splits(struct list *list, const struct training *t, enum setting setting)
 {
     const struct model *model = t->model;
@@ -89,7 +89,7 @@ static void add_splits(struct list *list, const struct training *t, enum setting
     else if (setting == PP)
         add_divisors(list, world, model->layers);
     else
-        add_divisors(list, gcd(world, model->heads), larger(list->now, t->ranks));
+        add_divisors(list, gcd(world, model->heads), setting == TP ? larger(list->now, t->ranks) : world);
 }
 
 /* What this end of the pipeline is left with, when the stages in the middle are about even. */
@@ -207,6 +207,8 @@ struct candidates candidates_for(const struct training *t, enum setting setting)
     case MICRO_BATCH:
         add_divisors(&list, list.now, list.now);
         add_divisors(&list, t->value[GLOBAL_BATCH], list.now);
+        if (t->real_loss)
+            add_multiples(&list, t->value[GENERATIONS], 1);
         break;
     case GENERATIONS:
         add_generations(&list, t);

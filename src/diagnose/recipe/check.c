@@ -97,14 +97,16 @@ static size_t check_limits(const struct training *t, struct findings *out)
 /* Every finding offers the same: values that mend all of them at once. */
 static void offer_remedies(const struct training *t, bool about_memory, struct findings *found)
 {
-    const char *fix = found->count ? advise_remedies(found->arena, t, about_memory) : NULL;
+    if (!found->count)
+        return;
 
+    const char *fix = advise_remedies(found->arena, t, about_memory);
     if (!fix && about_memory)
         fix = advise_remedies(found->arena, t, false);
+    if (!fix)
+        fix = advise_other_gpus(found->arena, t);
     for (size_t i = 0; i < found->count; i++)
-        found->items[i]->fix =
-            text_or(fix, "No values were found that pass on these GPUs. Use GPUs with more memory, or "
-                         "a smaller model.");
+        found->items[i]->fix = fix;
 }
 
 static void check_estimate(const struct training *t, struct findings *out)

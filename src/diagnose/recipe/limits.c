@@ -141,6 +141,12 @@ static bool rival_splits(const struct training *t, struct breach *breach)
            broken(breach, "the pipeline takes only one of a layout, decoder_*_pipeline_num_layers and account_for_*");
 }
 
+static bool frozen_stages(const struct training *t, struct breach *breach)
+{
+    return t->value[PP] > 1 && t->value[FROZEN_SHARE] % WHOLE_SHARE &&
+           broken(breach, "freeze_parameters_ratio cannot go with a pipeline_model_parallel_size above 1");
+}
+
 static bool layout_stages(const struct training *t, struct breach *breach)
 {
     return t->value[STAGE_LAYOUT] && t->stages % t->value[PP] &&
@@ -233,6 +239,13 @@ static bool vllm_weights(const struct training *t, struct breach *breach)
     return footprint.vllm_weights > footprint.vllm &&
            broken(breach, "vLLM's weights need %.1f GiB of each GPU's memory, and its share of %s is %.1f GiB",
                   in_gib(footprint.vllm_weights), t->card.name, in_gib(footprint.vllm));
+}
+
+static bool real_loss(const struct training *t, struct breach *breach)
+{
+    return t->grpo && t->real_loss && t->value[MICRO_BATCH] % t->value[GENERATIONS] &&
+           broken(breach, "the REAL loss needs a %s that is a multiple of num_generations " N,
+                  setting_name(t, MICRO_BATCH), t->value[GENERATIONS]);
 }
 
 static bool global_batch(const struct training *t, struct breach *breach)
@@ -380,6 +393,7 @@ const struct limit recipe_limits[] = {
     {expert_width, SET(ETP), OF_MODEL},
     {lone_stage, SET(PP) | SET(VIRTUAL_PP) | SET(STAGE_LAYOUT) | UNEVEN, OF_RECIPE},
     {rival_splits, STAGES & ~SET(VIRTUAL_PP), OF_RECIPE},
+    {frozen_stages, SET(PP) | SET(FROZEN_SHARE), OF_RECIPE},
     {layout_stages, SET(PP) | SET(STAGE_LAYOUT), OF_RECIPE},
     {layers, SET(PP) | STAGES, OF_MODEL},
     {vllm_is_used, SET(USE_VLLM), OF_RECIPE},
@@ -387,9 +401,10 @@ const struct limit recipe_limits[] = {
     {vllm_ranks, VLLM, OF_RECIPE},
     {vllm_heads, VLLM, OF_MODEL},
 
-    {memory_floor, FLOOR_SETTINGS, OF_MEMORY},
     {vllm_weights, VLLM | SET(VLLM_SHARE), OF_MEMORY},
+    {memory_floor, FLOOR_SETTINGS, OF_MEMORY},
 
+    {real_loss, SET(MICRO_BATCH) | SET(GENERATIONS), OF_RECIPE},
     {global_batch, GRID | SET(MICRO_BATCH) | SET(GLOBAL_BATCH), OF_RECIPE},
     {interleaving, GRID | SET(VIRTUAL_PP) | SET(STAGE_LAYOUT) | SET(MICRO_BATCH) | SET(MICRO_GROUP) | SET(GLOBAL_BATCH),
      OF_RECIPE},

@@ -65,6 +65,7 @@ static const struct option {
     [EVAL_GENERATIONS] = {NULL, "num_generations_eval", .kind = COUNT},
     [EVAL_BATCH] = {NULL, "per_device_eval_batch_size", .fallback = 1},
 
+    [FROZEN_SHARE] = {"freeze_parameters_ratio", .kind = SHARE},
     [LENGTH] = {BOTH("max_length"), .kind = COUNT},
     [COMPLETION_LENGTH] = {BOTH("max_completion_length"), .fallback = 512},
     [PACKING] = {"packing", .kind = FLAG},
@@ -191,6 +192,7 @@ struct training training_read(const struct facts *facts)
         .megatron = recipe->trainer == TRAINER_MEGATRON,
         .grpo = text_equal(method, "grpo"),
         .generates = text_equal(method, "grpo") || text_equal(method, "gkd"),
+        .real_loss = text_equal(recipe_text(recipe, "loss_type", NULL), "real"),
         .evaluates = evaluates(recipe),
         .has_teacher = recipe_option(recipe, "teacher_model") || recipe_option(recipe, "teacher_model_server"),
         .splits_linear_heads = !index_of(WORDS("0", "false", "False"), swift_variable(facts, "USE_MCORE_GDN")).known,

@@ -52,6 +52,7 @@ enum setting {
     EVAL_GENERATIONS,
     EVAL_BATCH,
 
+    FROZEN_SHARE,
     LENGTH,
     COMPLETION_LENGTH,
     PACKING,
@@ -125,6 +126,7 @@ struct training {
     bool generates; /* GRPO, or distillation */
     bool evaluates;
     bool has_teacher;
+    bool real_loss;
     bool splits_linear_heads;
     int64_t stages;        /* of pipeline_model_parallel_layout, */
     int64_t staged_layers; /* and the layers in them */
