@@ -23,7 +23,7 @@ static int qualify(struct cli *cli, struct error *err)
 }
 
 static const struct option options[] = {
-    {"on", 0, "PLATFORM", "kubeflow or salad (default: the job's `platform`)"},
+    {"on", 0, "PLATFORM", "kubeflow, salad or slurm (default: the job's `platform`)"},
     {"replicas", 0, "N", "on how many different machines it must succeed, in each class of GPU (default: 3)"},
     WAIT_OPTION,
     {"cpu", 0, NULL, "rehearse on CPU processes; the best verdict is then `rehearsed`"},

@@ -26,7 +26,7 @@ static const struct slurm_reason reasons[] = {
     {"NodeDown", .meaning = "a node that it needs is down"},
     {"DependencyNeverSatisfied", "a job that it depends on has ended otherwise than it asks", true},
     {"PartitionTimeLimit", "it asks for more time than its partition allows", true},
-    {"PartitionConfig", "it asks for more than its partition has", true},
+    {"PartitionConfig", "it asks for more time or resources than its partition allows", true},
     {"BadConstraints", "no node meets its constraints", true},
     {"InvalidQOS", "its QOS is not valid", true},
     {"launch failed*", "Slurm could not launch it, and holds it", true},

@@ -239,7 +239,7 @@ int campaign_check_platform(const char *name, struct error *err)
     const struct platform *platform = platform_find(name, err);
 
     if (platform && !platform->allocations)
-        return fail(err, "--on %s has no separate machines to try; kubeflow and salad have", name);
+        return fail(err, "--on %s has no separate machines to try; kubeflow, salad and slurm have", name);
     return platform ? 0 : -1;
 }
 

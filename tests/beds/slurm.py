@@ -100,6 +100,10 @@ class Slurm:
     def state(self, job):
         return self("squeue", "--noheader", "--states=all", "--format=%T", "--jobs", job, check=False)
 
+    def queue(self):
+        """The jobs that have not ended, but for those of `wide`, which may outlast a test."""
+        return self("squeue", "--noheader", "--format=%A", "--partition=gpu,short,spare,urgent").split()
+
     def wait_until_idle(self):
         self.box.wait_for(lambda: self("sinfo", "-hp", "gpu", "-o", "%T %D") == "idle 2", "the nodes to be idle")
 
@@ -108,7 +112,8 @@ class Slurm:
         return self("sbatch", "--parsable", "-N2", "--exclusive", "-p", partition, "--wrap=sleep 1000")
 
     def clear(self):
-        self("sh", "-c", "squeue --noheader --format=%A | xargs -r scancel")
+        if jobs := self.queue():
+            self("scancel", *jobs)
         self("scontrol", "update", "NodeName=n1,n2", "State=RESUME", check=False)
         self.wait_until_idle()
 

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -11,11 +12,11 @@ import pytest
 from beds.engines import PLAIN
 from beds.registry import PASSWORD, TORCH, USERNAME, private
 from beds.slurm import LOGIN_ONLY, NODES
-from harness import BINARY, QUICK, Result, descendants, finish, keeper_of, need, proc_file, wait_for
+from harness import BINARY, QUICK, Result, Rocready, descendants, finish, keeper_of, need, proc_file, wait_for
 from machines import use_standin
 from test_bench import shrink
 
-pytestmark = pytest.mark.platforms
+pytestmark = [pytest.mark.platforms, pytest.mark.usefixtures("overdue")]
 
 ON = ("--on", "slurm")
 AWKWARD = ["$", "$(id)", "`id`", 'it\'s "so"', "a\n#SBATCH --hold", "dos\r\n", "", "é ☃", "%j", "a\\", "*", "a,b=c"]
@@ -68,6 +69,17 @@ def kill_keeper(run):
     wait_for(lambda: not keeper_of(run), "the keeper to go")
 
 
+@pytest.fixture(scope="module")
+def overdue(slurm_cluster, tmp_path_factory):
+    """A rocready whose run is past its time limit. Slurm takes half a minute to notice, so the other tests go first."""
+    rocready = Rocready(tmp_path_factory.mktemp("overdue"))
+    slurm_cluster.enter(rocready)
+    _, job = start_waiting(rocready, name="overdue", slurm={"partition": "wide", "options": ["--nodelist=plain"]})
+    slurm_cluster("scontrol", "update", f"JobId={job}", "EndTime=now")
+    yield rocready
+    rocready.close()
+
+
 def test_the_example_trains_on_two_nodes(rocready, slurm):
     need(Path("/usr/share/datasets/fashion-mnist").exists(), "Debian's dataset-fashion-mnist")
     rocready("init", "mnist")
@@ -113,7 +125,10 @@ def test_the_second_gpu_of_a_node_is_not_hidden(rocready, slurm):
 @pytest.mark.parametrize("folder", ["a b %j 'c' \"d\"\n$(e)", "back\\slash %j"])
 def test_text_stays_text_and_a_secret_stays_secret(rocready, slurm, folder):
     home = rocready.folder / folder / "home"
-    settings = {"options": ['--comment=a "b" #c \\d'], "setup": ["export FROM_SETUP=yes", 'echo "setup saw $TOKEN"']}
+    settings = {
+        "options": ['--comment=a "b" #c \\d'],
+        "setup": ["set -eux", "cd /", "declare -x FROM_SETUP=yes", 'echo "setup saw $TOKEN"'],
+    }
     job = rocready.write(f"{folder}/job.yaml", reporting_job(name="a %j 'b' --hold", nodes=2, slurm=settings))
     rocready.env |= {"ROCREADY_HOME": str(home), "SBATCH_JOB_NAME": "theirs", "SQUEUE_PARTITION": "short"}
     result = rocready.run(job, *ON, *QUICK, env={"TOKEN": SECRET})
@@ -133,7 +148,9 @@ def test_a_dry_run_works_when_piped_to_sbatch(rocready, slurm):
     job = reporting_job(nodes=2, outputs="out put", slurm={"options": ['--comment=a "b" #c \\d']})
     script = rocready("run", rocready.write("job.yaml", job), *ON, *QUICK, "--dry-run", env={"TOKEN": SECRET}).out
     assert "hunter2" not in script
-    number = slurm("sbatch", "--parsable", "--wait", input=script, env={"TOKEN": SECRET}, cwd=rocready.folder)
+    number = slurm("sbatch", "--parsable", input=script, env={"TOKEN": SECRET}, cwd=rocready.folder)
+    wait_for(lambda: not slurm.queue(), "the job to end")
+    assert slurm.state(number) == "COMPLETED"
     for node in range(2):
         assert_all_arrived(seen_by(node, rocready.folder / "out put"))
     assert slurm("squeue", "-ht", "all", "-o", "%k", "-j", number) == 'a "b" #c \\d'
@@ -157,11 +174,14 @@ def test_a_job_that_waits_says_why_and_can_be_stopped(rocready, slurm):
     assert slurm.state(result.json["deployment"]["job_id"]) == "CANCELLED"
 
 
-def test_files_that_are_edited_in_the_queue_are_noticed(rocready, slurm):
+@pytest.mark.parametrize("unattended", [False, True])
+def test_files_that_are_edited_in_the_queue_are_noticed(rocready, slurm, unattended):
     other = slurm.occupy()
     rocready.write("work.py", "print('before')")
     run = rocready.run(*ON, *QUICK, "--detach", "--", "python3", "work.py").json["id"]
     wait_for(lambda: "job_id" in rocready.record(run)["deployment"], "the submission")
+    if unattended:
+        kill_keeper(run)
     rocready.write("work.py", "print('after')")
     slurm("scancel", other)
     assert "job-changed" in [finding["cause"] for finding in rocready.wait_for_end(run)["findings"]]
@@ -174,8 +194,9 @@ def test_files_that_are_edited_in_the_queue_are_noticed(rocready, slurm):
         ("resources: {memory: 1Ti}", "slurm-refused", "Memory specification"),
         ("gpus: 3", "not-enough-gpus", "with 3 GPUs, and the cluster has 0"),
         ("nodes: 2\nslurm: {partition: short}", "not-enough-gpus", "the partition short has 1"),
-        ("slurm: {partition: short, time: 1h}", "slurm-refused", "more time than its partition allows"),
+        ("slurm: {partition: short, time: 1h}", "slurm-refused", "than its partition allows"),
         ("slurm: {setup: module load rocm}", "launch-failed", "module load rocm"),
+        ("slurm: {setup: [set -eux, exit 0]}", "launch-failed", "exit 0"),
         (f"outputs: {LOGIN_ONLY}/out", "slurm-not-shared", f"n1 does not have {LOGIN_ONLY}/out"),
         (f"image: {TORCH}\nslurm: {{engine: singularity}}", "no-container-engine", "singularity"),
     ],
@@ -186,7 +207,7 @@ def test_what_cannot_run_is_named(rocready, slurm, settings, cause, said):
     assert result.outcome == (1, "fail", [cause]), result
     assert said in json.dumps(result.errors)
     slurm.wait_until_idle()
-    assert slurm("squeue", "--noheader") == ""
+    assert slurm.queue() == []
 
 
 def test_a_home_that_the_nodes_do_not_share_is_named(rocready, slurm):
@@ -218,7 +239,6 @@ def test_stop_lets_the_workload_save(rocready, slurm):
         ("scancel JOB", "slurm-cancelled"),
         ("scancel JOB.1", "slurm-cancelled"),
         ("scancel --signal=TERM JOB", "slurm-cancelled"),
-        ("scontrol update JobId=JOB EndTime=now", "timeout"),
         ("scontrol update JobId=JOB Requeue=1; scontrol requeue JOB", "slurm-preempted"),
         ("scontrol update NodeName=n2 State=DOWN Reason=test", "node-lost"),
     ],
@@ -227,7 +247,11 @@ def test_a_job_that_slurm_ends_is_no_success_though_it_exits_0(rocready, slurm, 
     run, job = start_waiting(rocready, nodes=2)
     slurm("sh", "-ec", words.replace("JOB", job))
     assert ending(rocready, run) == ("finished", "fail", [cause]), rocready("logs", run)
-    wait_for(lambda: not slurm("squeue", "--noheader"), "the queue to empty")
+    wait_for(lambda: not slurm.queue(), "the queue to empty")
+
+
+def test_nor_is_one_that_runs_out_of_time(overdue):
+    assert ending(overdue, "overdue") == ("finished", "fail", ["timeout"])
 
 
 @pytest.mark.parametrize("partition", ["gpu", "spare"], ids=["at once", "with a time of grace"])
@@ -266,7 +290,7 @@ def test_jobs_that_slurm_has_forgotten_keep_their_endings(rocready, slurm):
     assert ending(rocready, bad) == ("finished", "fail", ["slurm-cancelled"])
 
 
-@pytest.mark.parametrize("enter", ["salloc {} sh", "sbatch --wait {}", "salloc {} srun -N1 -n1 sh"])
+@pytest.mark.parametrize("enter", ["salloc {} sh", "sbatch {}", "salloc {} srun -N1 -n1 sh"])
 def test_inside_an_allocation_it_is_used_and_left_alone(rocready, slurm, enter):
     use_standin(rocready, 2)
     rocready.write("job.yaml", reporting_job(platform="slurm"))
@@ -279,10 +303,11 @@ def test_inside_an_allocation_it_is_used_and_left_alone(rocready, slurm, enter):
         {program} run --on slurm --no-verify --nodes 1 --gpus 1 --name part --detach -- sh wait.sh
         until {program} logs part | grep -q waiting; do sleep 0.1; done
         {program} stop part
-        squeue --noheader --format='%A %T' >queue
+        squeue --noheader --partition=gpu --format='%A %T' >queue
     """
     words = enter.format("-N2 --gres=gpu:2 --cpus-per-task=2").split()
     slurm(*words, rocready.write("script", script), env=rocready.env | {"TOKEN": SECRET}, cwd=rocready.folder)
+    wait_for(lambda: not slurm.queue(), "the allocation to end")
 
     whole, more = (Result(0, (rocready.folder / name).read_bytes(), b"") for name in ("whole.json", "more.json"))
     assert (whole.causes, whole.json["exit_code"]) == ([], 0), whole
@@ -293,6 +318,46 @@ def test_inside_an_allocation_it_is_used_and_left_alone(rocready, slurm, enter):
         assert (seen["env"]["ROCR_VISIBLE_DEVICES"], seen["env"]["PET_NPROC_PER_NODE"]) == ("0,1", "2")
     assert more.causes == ["not-enough-gpus"]
     assert ending(rocready, "part") == ("stopped", "unknown", [])
+
+
+def test_a_job_of_its_own_can_be_submitted_from_an_allocation(rocready, slurm):
+    other = "salloc -p short --mem-per-cpu=100 -n3 srun -n1 env -u SLURM_JOB_ID".split()
+    rocready.prefix = [*rocready.prefix, *other]
+    result = rocready.job("command: [printenv, SLURM_NTASKS]\nresources: {memory: 200Mi}", *ON, *QUICK)
+    assert (result.causes, result.json["exit_code"]) == ([], 0), result
+    assert result.json["deployment"]["allocation"] is None
+    assert "\n1\n" in result.err
+
+
+@pytest.mark.parametrize("ray", [False, True])
+def test_a_recipe_is_told_its_nodes_and_gpus(rocready, slurm, ray):
+    use_standin(rocready, 2)
+    program = rocready.write("bin/swift", f'#!/bin/sh\nexec python3 -c {shlex.quote(REPORT)} "$@"')
+    program.chmod(0o755)
+    rocready.env["PATH"] += f":{program.parent}"
+    recipe = {"command": "swift sft", "args": {"model": "a/b", "dataset": "c/d", "use_ray": ray}}
+    result = rocready.job(json.dumps({"swift": recipe, "nodes": 1 if ray else 2, "gpus": 2}), *ON, "--no-verify")
+    assert (result.causes, result.json["exit_code"]) == ([], 0), result
+
+    seen = seen_by(0 if ray else 1, result.json["outputs"])
+    assert seen["args"][-2:] == ["--output_dir", result.json["outputs"]]
+    names = ("NNODES", "NODE_RANK", "NPROC_PER_NODE", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
+    expected = {"HIP_VISIBLE_DEVICES": "0,1"} if ray else dict(zip(names, ("2", "1", "2", "0,1")))
+    assert {
+        name: seen["env"][name] for name in names if name in seen["env"] and (name, ray) != ("NODE_RANK", True)
+    } == expected
+
+
+def test_nodes_install_requirements_one_after_another(rocready, slurm):
+    """An environment with no pip is left to uv, which here only notes when it ran."""
+    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", rocready.folder / "env"], check=True)
+    uv = rocready.write("bin/uv", "#!/bin/sh\necho $SLURMD_NODENAME >>turns; sleep 0.5; echo $SLURMD_NODENAME >>turns")
+    uv.chmod(0o755)
+    rocready.env["PATH"] += f":{uv.parent}"
+    rocready.write("requirements.txt", "")
+    result = rocready.job("command: ['true']\nrequirements: requirements.txt\nnodes: 2", *ON, *QUICK, "--python", "env")
+    assert (result.causes, result.json["exit_code"]) == ([], 0), result
+    assert (rocready.folder / "turns").read_text().split() == ["n1", "n1", "n2", "n2"]
 
 
 def test_qualify_and_bench(rocready, slurm):

@@ -166,6 +166,8 @@ job_place_nodes() {
 }
 
 job_end() {
+    set +eux
+    if [ -n "$job_line" ]; then job_print "$(<"/dev/fd/$job_fd")" && job_say "setup failed: $job_line"; fi
     job_say "ended: $1"
     if [ -n "$job_scratch" ]; then rm -rf "$job_scratch"; fi
     # So that Slurm's books say how it ended.
@@ -173,12 +175,12 @@ job_end() {
 }
 
 job_main() {
-    local job_line job_file job_fd job_status
     ((SLURM_RESTART_COUNT == 0)) || [ -n "$job_allocation" ] || job_fail "requeued: only rocready starts a job again"
     job_say "began: job $SLURM_JOB_ID"
+    job_line=
     exec {job_journal}>&2
     trap 'job_end $? 2>&"$job_journal"' EXIT
-    trap 'exit 143' TERM
+    trap 'job_line= && exit 143' TERM
     job_needs "$job_workdir" ${job_folder:+"$job_folder/stop"}
     cd "$job_workdir" || exit
     if ((${#job_make[@]})); then mkdir -p -- "${job_make[@]}" || exit; fi
@@ -187,14 +189,13 @@ job_main() {
     base64 -d | tar -xzm --no-same-owner -C "$job_folder" || exit
 
     # In this function, so that what a line declares lasts. What it prints waits in a file with no name, to be masked.
-    for job_line in "${job_setup[@]}"; do
-        job_file=$(mktemp) && exec {job_fd}>"$job_file" && rm "$job_file" || exit
-        { eval "$job_line"; job_status=$?; set +eux; } </dev/null >&"$job_fd" 2>&1
-        job_print "$(<"/dev/fd/$job_fd")"
-        exec {job_fd}>&-
-        ((job_status == 0)) || job_fail "setup failed: $job_line"
-    done
+    job_file=$(mktemp) && exec {job_fd}>"$job_file" && rm "$job_file" || exit
+    exec {job_trace}>/dev/null && BASH_XTRACEFD=$job_trace # `set -x` would spell a secret so that no mask fits
+    for job_line in "${job_setup[@]}"; do eval "$job_line" || exit; done </dev/null >&"$job_fd" 2>&1
+    set +eux && job_line=
+    job_print "$(<"/dev/fd/$job_fd")"
     cd "$job_workdir" || exit
+
     # What a node then finds in these is Slurm's own choice, not the submitter's.
     unset ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES CUDA_VISIBLE_DEVICES GPU_DEVICE_ORDINAL
     # srun would take the shape of another's allocation, or where its output goes, for the step's.

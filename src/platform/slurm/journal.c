@@ -40,28 +40,40 @@ const char *submission_path(struct arena *arena, const struct submission *submis
     return path_join(arena, submission->folder, name);
 }
 
+static bool was_edited(const struct submission *submission, size_t file)
+{
+    cleanup_arena struct arena arena = {0};
+    const struct launch *launch = submission->launch;
+    const char *path = path_join(&arena, launch->job->folder, launch->contents->files.items[file]);
+    const char *digest = launch->contents->digests.items[file];
+    struct stat about;
+
+    /* A later keeper's digests are not those of the fingerprint, so it has only the time to go by. */
+    if (submission->adopted)
+        return stat(path, &about) == 0 &&
+               about.st_ctim.tv_sec * 1000 + about.st_ctim.tv_nsec / 1000000 > submission->submitted;
+    return digest && !text_equal(digest_file(&arena, path, &(struct error){0}), digest);
+}
+
 /* The job runs where its files are, so a wait in the queue is time for them to part from its fingerprint. */
 static void notice_edits(struct submission *submission)
 {
     const struct launch *launch = submission->launch;
     const struct job_contents *contents = launch->contents;
 
-    for (size_t i = 0; i < contents->files.count; i++) {
+    for (size_t i = 0; !submission->seen_running && i < contents->files.count; i++) {
         cleanup_arena struct arena arena = {0};
-        const char *path = path_join(&arena, launch->job->folder, contents->files.items[i]);
-        struct error gone;
-        struct stat about;
 
-        if (!contents->digests.items[i] ||
-            (stat(path, &about) == 0 && about.st_ctime < submission->submitted / 1000 - 1) ||
-            text_equal(digest_file(&arena, path, &gone), contents->digests.items[i]))
+        if (!was_edited(submission, i))
             continue;
         json_put(launch->deployment, "files_changed", json_true());
         submission->observer.incident(
             submission->observer.context,
-            &(struct incident){"job-changed",
-                               arena_printf(&arena, "%s changed while the job waited", contents->files.items[i]),
-                               .fix = "It runs as it is now, so `gate` does not count this run.", .passing = true});
+            &(struct incident){
+                "job-changed",
+                arena_printf(&arena, "%s has changed since the run was started", contents->files.items[i]),
+                .fix = "The job may not be the one that is recorded, so `gate` does not count this run.",
+                .passing = true});
         return;
     }
 }

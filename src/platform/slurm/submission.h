@@ -21,6 +21,8 @@ struct submission {
     pid_t script;      /* of a step, if this process started it */
     int64_t submitted; /* milliseconds since 1970 */
     int64_t grace_ms;
+    bool adopted;
+    bool seen_running; /* by an earlier keeper */
     struct event *tick;
 
     /* From the files. */

@@ -13,12 +13,24 @@
 
 #define SCRIPT "job.sh"
 
+/* Whoever submits from within another job has its shape in their variables, and srun would take that for a request. */
+static bool is_stale(const struct launch *launch, const char *variable)
+{
+    const struct booking *booking = launch->settled;
+
+    return !booking->allocation && env_get(launch->env, "SLURM_JOBID") && text_starts(variable, "SLURM_") &&
+           !text_starts(variable, "SLURM_CONF") && !text_starts(variable, "SLURM_CLUSTERS=");
+}
+
 /* Slurm hands the submitter's variables on, and that is how the secrets travel. */
 static struct strings environment(struct arena *arena, const struct launch *launch)
 {
     const struct strings *secrets = &launch->job->secrets;
-    struct strings env = strings_of(arena, launch->env->items, launch->env->count);
+    struct strings env = {0};
 
+    for (size_t i = 0; i < launch->env->count; i++)
+        if (!is_stale(launch, launch->env->items[i]))
+            strings_add(arena, &env, launch->env->items[i]);
     for (size_t i = 0; i < secrets->count; i++)
         env_set(arena, &env, secrets->items[i], text_or(job_secret(launch->job, launch->env, secrets->items[i]), ""));
     return env;
@@ -33,7 +45,7 @@ static int write_files(const struct submission *submission, const struct attempt
 
     for (int node = 0; node < job_nodes(launch->job); node++)
         strings_add(&arena, &empty, arena_printf(&arena, NODE_LOG, node));
-    if (!script || folder_create(launch->outputs, ACCESSPERMS, err) < 0 ||
+    if (!script || folder_create(launch->outputs, launch->job->outputs ? ACCESSPERMS : S_IRWXU, err) < 0 ||
         folder_create(submission->folder, 0700, err) < 0)
         return -1;
     for (size_t i = 0; i < empty.count; i++)
@@ -163,6 +175,8 @@ struct submission *slurm_submit(struct arena *arena, const struct launch *launch
         .observer = *observer,
         .folder = slurm_folder(arena, launch, attempt->number),
         .submitted = timestamp_now_ms(),
+        .adopted = attempt->adopted,
+        .seen_running = attempt->adopted && json_array_size(json_object_get(deployment, "machines")),
         .grace_ms = (int64_t)(1000 * json_number_value(grace)),
         .offsets = arena_alloc(arena, nodes + 1, sizeof(off_t)),
         .machines = arena_alloc(arena, nodes, sizeof(char *)),
