@@ -129,6 +129,11 @@ class Tour:
         self.ask("dry-run", "verify --dry-run", "verify", "--dry-run", "--cpu")
         self.ask("image", "image --dry-run", "image", "--dry-run", "--image", IMAGE, cwd=folder)
 
+        folder = self.rocready.folder / "recipe"
+        folder.mkdir()
+        self.ask("init", "init of a recipe", "init", "swift-sft", cwd=folder)
+        self.ask("dry-run", "run --dry-run of a recipe", "run", "--dry-run", "--on", "kubeflow", cwd=folder)
+
     def prove(self):
         job = write_job(self.rocready, "cnn")
         self.ask("gate", "gate before any run", "gate", job)
@@ -159,7 +164,9 @@ class Tour:
         self.job("run that fails twice", "retried", "--no-verify", command=["sh", "-c", fails], retries=1)
         self.job("run that fails its preflight", "refused", script="nosuch.py")
         saves = "echo 'rocready-metric loss=0.5 größe=2'; echo weights >$ROCREADY_OUTPUT/model.pt"
-        self.job("run --no-verify", "unchecked", "--no-verify", command=["sh", "-c", saves])
+        self.job(
+            "run --no-verify", "unchecked", "--no-verify", "-e", "HIP_VISIBLE_DEVICES=0,1", command=["sh", "-c", saves]
+        )
         self.ask("record", "run --resume", "run", "--resume", "unchecked", "--no-verify")
 
     def start(self, name):
