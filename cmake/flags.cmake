@@ -22,7 +22,7 @@ foreach(flag -fstack-clash-protection -fcf-protection=full -mbranch-protection=s
 endforeach()
 unset(CMAKE_REQUIRED_FLAGS)
 
-# Code that mostly waits for a server, a child or a reader is compiled for size. What `make bench` times is not.
+# Code that mostly waits for a server, a child or a reader is compiled for size.
 if(CMAKE_BUILD_TYPE STREQUAL Release)
   file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS src/cli/*.c src/diagnose/*_rules.c src/exporter/*.c src/image/*.c
        src/install/*.c src/job/*.c src/platform/*.c src/qualify/*.c src/report/*.c src/top/*.c)
