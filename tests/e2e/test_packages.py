@@ -145,8 +145,7 @@ class TestInstalls:
         """pipx has pip install the address, so this is pip's way from git too."""
         homes = {"PIPX_HOME": tmp_path / "pipx", "PIPX_BIN_DIR": tmp_path / "bin", "PIPX_MAN_DIR": tmp_path / "man"}
         homes.update(HOME=tmp_path, PIPX_DEFAULT_BACKEND="pip")
-        # Without the name, pipx builds once more to learn it.
-        address = f"rocready @ git+file://{source.folder}"
+        address = f"git+file://{source.folder}"
         source(TOOLS / "pipx", "install", address, **{name: str(value) for name, value in homes.items()})
         assert (tmp_path / "bin/rocready").resolve() == tmp_path / "pipx/venvs/rocready/bin/rocready"
         assert (tmp_path / "man/man1/rocready.1").exists()
