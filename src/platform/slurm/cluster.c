@@ -124,12 +124,16 @@ static void report_shortage(struct arena *arena, const struct launch *launch, co
     const char *each = booking->counts_gpus ? arena_printf(arena, " with %d %s%sGPU%s", launch->gpus, text_or(type, ""),
                                                            type ? " " : "", text_plural(launch->gpus))
                                             : "";
+    const char *fix = booking->allocation
+                          ? "Ask for fewer with --nodes or --gpus, or allocate more, as with `salloc --gres=gpu:N`."
+                          : "Ask for fewer with --nodes or --gpus, or name another `slurm.partition`. Where Slurm "
+                            "counts no GPUs, or has another name for them, set `slurm.gres`.";
 
     facts_add_incident(arena, facts,
                        &(struct incident){"not-enough-gpus",
                                           arena_printf(arena, "the job needs %d node%s%s, and %s has %zu", nodes,
                                                        text_plural(nodes), each, place, fitting),
-                                          detail, .fix = "Ask for fewer with --nodes or --gpus, or run it elsewhere."});
+                                          detail, .fix = fix});
 }
 
 static int gpus_of(struct arena *arena, const struct launch *launch, const struct row *row)
