@@ -50,4 +50,4 @@ def test_the_whole_list_leaves_one_file(rocready, machine):
     assert "Not all went well: inspect." in result.stdout
     records = json.loads(files["records.json"])["records"]
     assert sorted(record["verdict"] for record in records) == ["fail", "pass", "pass", "pass"]
-    assert b"over nccl" in files["train.txt"]
+    assert b"checks passed on 2 GPUs" in files["train.txt"]
