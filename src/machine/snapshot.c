@@ -10,6 +10,7 @@
 #include "machine/manifest.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <pwd.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -167,9 +168,17 @@ static void hide_names(struct arena *arena, json_t *object, const struct strings
     }
 }
 
+/* Want of memory must not pass for want of an account, whose name would then stay in the snapshot. */
+static const struct passwd *own_account(void)
+{
+    errno = 0;
+    struct passwd *account = getpwuid(getuid());
+    return errno == ENOMEM ? must_have(account) : account;
+}
+
 static struct strings own_names(struct arena *arena, const struct strings *env, const char *host)
 {
-    const struct passwd *account = getpwuid(getuid());
+    const struct passwd *account = own_account();
     const char *home = env_get_filled(env, "HOME");
     const char *all[] = {host,
                          account ? account->pw_name : NULL,

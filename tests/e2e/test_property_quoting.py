@@ -52,6 +52,7 @@ PIECES = [
 ]
 # In place of a workload or an engine: what it was given.
 RECORDER = '#!/bin/sh\ncat /proc/$$/cmdline >"$TMPDIR/words"\ncat /proc/$$/environ >"$TMPDIR/variables"\n'
+SRUN = '#!/bin/sh\nwhile [ "$1" != /bin/bash ]; do shift; done\nexec "$@"\n'
 
 
 def awkward(chance):
@@ -66,9 +67,10 @@ def pairs(entries):
     return dict(entry.split("=", 1) for entry in entries)
 
 
-def through_sh(rocready, script):
+def through_sh(rocready, script, shell="sh"):
     folder = rocready.folder.parent
-    subprocess.run(["sh"], input=script.encode(), env=rocready.env, cwd=folder, check=True)
+    (folder / "script").write_bytes(script.encode())
+    subprocess.run([shell, "script"], env=rocready.env, cwd=folder, check=True)
     words, variables = ((folder / name).read_bytes().decode().split("\0")[:-1] for name in ("words", "variables"))
     return words[2:], pairs(variables)
 
@@ -146,19 +148,29 @@ def read_salad(_rocready, text, _folder):
     return arguments_of(plan), variables | {name: from_latin1(value) for name, value in plan["environment"].items()}
 
 
+def read_slurm(rocready, text, _folder):
+    """sbatch refuses a DOS line end. The probe is given the workload's words after its own three."""
+    assert "\r" not in text
+    assert all(re.fullmatch(r"#SBATCH --[-\w]+(=[-.:\w]+)?", line) for line in re.findall(r"(?m)^#SBATCH.*", text))
+    words, variables = through_sh(rocready, text, "bash")
+    return words[4:], variables
+
+
 READERS = {
     "local": read_local,
     "docker": read_docker,
     "kubeflow": read_kubeflow,
     "polyaxon": read_polyaxon,
     "salad": read_salad,
+    "slurm": read_slurm,
 }
 
 
 @pytest.mark.parametrize("platform", READERS)
 def test_text_stays_text(rocready, tmp_path, platform):
-    for name in ("workload", "docker"):
+    for name in ("workload", "docker", "recorder"):
         rocready.write(f"bin/{name}", RECORDER).chmod(0o755)
+    rocready.write("bin/srun", SRUN).chmod(0o755)
     rocready.env.update(PATH=f"{rocready.folder / 'bin'}:{os.environ['PATH']}", HOME=str(tmp_path))
 
     def check(chance):
@@ -173,9 +185,13 @@ def test_text_stays_text(rocready, tmp_path, platform):
             "env": dict(list(variables.items())[:4]),
             "salad": {"organization": "acme", "gpu_class": "RX 7900 XTX"},
         }
+        if platform == "slurm":
+            job |= {"image": None, "slurm": {"setup": ["true"]}}
         folder.mkdir()
         (folder / "job.yaml").write_text(chance.choice([json.dumps, yaml.safe_dump])(job))
         flags = [f"--env={key}={value}" for key, value in list(variables.items())[4:]]
+
+        flags += ["--python", rocready.folder / "bin/recorder"] * (platform == "slurm")
 
         words = ("--dry-run", "--cpu", "--on", platform, folder / "job.yaml", *flags, "--", *arguments[8:])
         result = rocready.run(*words)

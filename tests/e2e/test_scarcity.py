@@ -50,6 +50,7 @@ COMMANDS = [
     "install --dry-run --gfx gfx942 --venv new --json",
     "run --dry-run --on kubeflow",
     "run --dry-run --on salad",
+    "run --dry-run --on slurm",
     "snapshot machine.tar.gz --root machine",
     "init mnist",
     "logs good",
@@ -77,6 +78,11 @@ def content_of(name, data):
         return data
     with tarfile.open(fileobj=io.BytesIO(data)) as members:
         return {m.name: re.sub(rb'"\d{4}-[^"]*Z"', b"", members.extractfile(m).read()) for m in members}
+
+
+def answer_of(result):
+    """And so may its size."""
+    return result.status, re.sub(rb"\([\d.]+ KiB,", b"", result.raw)
 
 
 class Scene:
@@ -165,7 +171,7 @@ def test_a_command_is_right_or_says_that_it_failed(scene, command):
             scene.reset()
         result = scene.attempt(words, fault, chosen)[0]
         state = scene.state()
-        if (result.status, result.raw, state) == (usual.status, usual.raw, after):
+        if (answer_of(result), state) == (answer_of(usual), after):
             continue
         whole = all(content in (scene.before.get(name), after.get(name)) for name, content in state.items())
         kept = state.keys() >= scene.before.keys()

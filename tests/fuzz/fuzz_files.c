@@ -19,8 +19,11 @@ static bool job_survives_its_record(struct arena *arena)
     struct job again;
     struct error err;
 
-    if (job_load(arena, "job.yaml", &job, &err) < 0 || recipe_read(arena, &job, &err) < 0)
+    if (job_load(arena, "job.yaml", &job, &err) < 0 || recipe_read(arena, &job, &err) < 0) {
+        if (file_exists("job.yaml"))
+            turn_away(err.message);
         return false;
+    }
     job_finish(arena, &job, NULL);
 
     json_auto_t *saved = job_to_json(&job);
@@ -36,8 +39,10 @@ static void read_kubeconfig(struct arena *arena)
     struct kube_config config;
     struct error err;
 
-    if (kubeconfig_load(arena, &cli.env, NULL, &config, &err) < 0)
+    if (kubeconfig_load(arena, &cli.env, NULL, &config, &err) < 0) {
+        turn_away(err.message);
         return;
+    }
 
     struct kube_access *access = kube_access_new(arena, &config);
     enum readiness readiness = credentials_prepare(access, &err);

@@ -4,8 +4,11 @@
  * answers are among them, since the job has only an image.
  */
 #include "support/attempt.h"
+#include "support/world.h"
 
+#include "base/file.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "platform/docker/docker.h"
 #include "platform/docker/session.h"
 
@@ -19,6 +22,16 @@ static const char job[] = "image: rocm/pytorch:7.2\n"
 static const char kubeconfig[] = "current-context: c\n"
                                  "contexts: [{name: c, context: {cluster: c, namespace: ml}}]\n"
                                  "clusters: [{name: c, cluster: {server: 'http://127.0.0.1:1'}}]\n";
+
+/* Slurm's job writes into files that are made empty for it. A part "FILE NAME" is what it wrote. */
+WRAP(int, file_create, const char *path, const void *bytes, size_t size, mode_t mode, struct error *err)
+{
+    const struct part *part = part_named(arena_printf(current_input()->arena, "FILE %s", path_name(path)));
+
+    if (part && strstr(path, "/slurm-"))
+        return __real_file_create(path, part->bytes, part->size, mode, err);
+    return __real_file_create(path, bytes, size, mode, err);
+}
 
 /* A runner is a process of its own, so only what it would ask is tried. */
 static void ask_engine(const struct cli *cli)
@@ -53,8 +66,9 @@ static void live(const struct cli *cli)
 
 void fuzz(struct input *input)
 {
-    static const char *const platforms[] = {"kubeflow", "polyaxon", "salad", "docker"};
-    static const char *const programs[] = {"bin/docker"};
+    static const char *const platforms[] = {"kubeflow", "polyaxon", "salad", "slurm", "docker"};
+    static const char *const programs[] = {"bin/docker", "bin/podman", "bin/sbatch", "bin/scancel",
+                                           "bin/sacct",  "bin/sinfo",  "bin/squeue"};
     const char *name = input->count ? input->parts[0].name : NULL;
 
     if (TEXT_LOOKUP(platforms, name, COUNT_OF(platforms)) == COUNT_OF(platforms))

@@ -26,8 +26,10 @@ void fuzz(struct input *input)
     struct error err;
 
     write_file("records.json", input->whole.bytes, input->whole.size);
-    if (ledger_read("records.json", &(struct record_visitor){visit, &ledger}, &err) < 0)
+    if (ledger_read("records.json", &(struct record_visitor){visit, &ledger}, &err) < 0) {
+        turn_away(err.message);
         return;
+    }
     REQUIRE(ledger_write(&ledger, "written.json", &err) == 0);
     REQUIRE(command("gate --records written.json -- true") >= 0);
 }

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
+#include <pwd.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -101,6 +102,20 @@ void *realloc(void *old, size_t size)
 {
     NEXT(realloc);
     return allocation_fails() ? NULL : next(old, size);
+}
+
+/* It fails as a whole: glibc's name service crashes if certain of its own allocations do. */
+struct passwd *getpwuid(uid_t user)
+{
+    struct orders *standing = orders;
+
+    NEXT(getpwuid);
+    if (allocation_fails())
+        return NULL;
+    orders = NULL;
+    struct passwd *account = next(user);
+    orders = standing;
+    return account;
 }
 
 /* How much of a write goes through, or -1. */

@@ -20,6 +20,12 @@ struct impatience {
     int stops;
 };
 
+static bool refused(const struct error *err)
+{
+    turn_away(err->message);
+    return false;
+}
+
 bool prepare(const struct cli *cli, struct runs *runs, struct run *run)
 {
     enum job_kind kind = job_kind_from_name(cli->command->name);
@@ -30,14 +36,14 @@ bool prepare(const struct cli *cli, struct runs *runs, struct run *run)
                                  .dry_run = cli_flag(cli, "dry-run"),
                                  .id = "0123456789ab",
                                  .outputs = "out"};
-    struct error err;
+    struct error err = {.message = "it is too large"};
 
     if (cli_open_runs(cli, runs, &err) < 0 ||
         (kind == JOB_RUN ? job_from_options(cli, NULL, job, &err) : builtin_job_from_options(cli, kind, job, &err)) < 0)
-        return false;
+        return refused(&err);
     job->level = kind == JOB_VERIFY ? LEVEL_CLUSTER : LEVEL_NONE;
     if (job_nodes(job) * job->gpus.value > MOST_RANKS || run_prepare(runs, job->platform, &asked, NULL, run, &err) < 0)
-        return false;
+        return refused(&err);
     run->nonce = NONCE;
     run->signs = signs_load(cli->arena, runs->catalog, &err);
     return true;
@@ -69,6 +75,8 @@ json_t *carry_out(struct run *run)
         run->verdict = VERDICT_UNKNOWN;
     event_add(timer, &(struct timeval){.tv_sec = PATIENCE_S});
     attempt_carry_out(&keeping, &arena, &(struct attempt){.number = 1, .plan = plan}, &facts);
+    if (facts.launch_problem)
+        turn_away(facts.launch_problem);
     event_free(timer);
     event_base_free(keeping.loop);
 

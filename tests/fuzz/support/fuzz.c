@@ -20,6 +20,17 @@
 static struct input input;
 static struct arena lasting;
 static const char *scratch;
+static struct error refusal;
+
+void turn_away(const char *why)
+{
+    error_set(&refusal, "%s", why);
+}
+
+const char *why_turned_away(void)
+{
+    return *refusal.message ? refusal.message : NULL;
+}
 
 void broken(const char *file, int line, const char *condition)
 {
@@ -172,6 +183,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (!scratch)
         make_scratch();
     input = (struct input){.arena = &arena, .whole = {.bytes = arena_copy(&arena, bytes, size), .size = size}};
+    *refusal.message = '\0';
     split_parts();
     world_reset();
     fuzz(&input);

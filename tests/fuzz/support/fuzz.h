@@ -24,6 +24,10 @@ struct input {
 
 void fuzz(struct input *input);
 
+/* Notes that the input was refused early on. A kept one must not be, unless its name starts with "bad-". */
+void turn_away(const char *why);
+const char *why_turned_away(void);
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 #define REQUIRE(condition) ((condition) ? (void)0 : broken(__FILE__, __LINE__, #condition))

@@ -24,6 +24,10 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s\n", paths.items[i]);
         REQUIRE(file_read(paths.items[i], &content, &err) == 0);
         LLVMFuzzerTestOneInput((const uint8_t *)content.data, content.size);
+        if (why_turned_away() && !text_starts(path_name(paths.items[i]), "bad-")) {
+            fprintf(stderr, "it no longer gets to what it is meant to try: %s\n", why_turned_away());
+            return 1;
+        }
     }
     return 0;
 }
