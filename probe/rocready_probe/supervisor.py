@@ -123,6 +123,9 @@ class Supervisor:
         command = [os.fsdecode(word.encode("latin-1")) for word in self._plan["command"]]
         # A platform may name the outputs by a template, which it fills in only in a variable.
         command = [os.environ["ROCREADY_OUTPUT"] if word == self._plan.get("output_word") else word for word in command]
+        if self._plan.get("swift"):
+            secrets = {f"${name}": os.environ.get(name, "") for name in self._plan["secrets"]["names"]}
+            command = [secrets.get(word, word) for word in command]
         command, port = self._agree_on_start(command)
         env = self._workload_environment(port)
         if not self._plan["torchrun"]:

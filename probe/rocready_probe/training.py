@@ -100,6 +100,9 @@ class Training:
         if not math.isfinite(numbers["loss"]):
             first = {"step": step, "masked": masked, "infinite": math.isinf(numbers["loss"])}
             self.progress.setdefault("not_finite", first)
+        # GRPO's loss can truly be 0 while fp16 overflows.
+        ruined = not math.isfinite(numbers["loss"]) and not (masked and "reward" in numbers)
+        self.progress["ruined"] = self.progress.get("ruined", 0) + 1 if ruined else 0
 
     def _is_kept(self, name: str) -> bool:
         if name in CHIEF_METRICS:

@@ -21,7 +21,10 @@ static int read_job(const struct cli *cli, struct job *job, struct error *err)
     job_of_command(cli->arena, &command, job);
     if (cli->operands.count && job_load(cli->arena, cli_operand(cli, 0), job, err) < 0)
         return -1;
-    job->command = command;
+    /* The rest is kept back, since it is to be run as typed and never read as a recipe. */
+    struct strings args = job->args;
+    job->command = strings_of(cli->arena, command.items, 1);
+    job->args = (struct strings){0};
     job->script = job->requirements = NULL;
     job->swift = NULL;
     job->nodes = number_of(1);
@@ -29,7 +32,8 @@ static int read_job(const struct cli *cli, struct job *job, struct error *err)
         return fail(err, "the command's first word is empty");
     if (job_apply_options(cli, job, err) < 0)
         return -1;
-    job->recipe = NULL;
+    job->command = command;
+    job->args = args;
     return 0;
 }
 

@@ -19,7 +19,8 @@ enum verdict diagnose_preflight(const struct facts *facts, struct findings *out)
 
     check_job(facts, out);
     check_swift(facts, out);
-    check_recipe(facts, out);
+    if (!swift_is_old(out->arena, facts, out->catalog))
+        check_recipe(facts, out);
     check_rental(facts, out);
     check_incidents(facts, out);
     check_cluster(facts, out);
@@ -146,6 +147,8 @@ struct outcome diagnose_attempt(const struct facts *facts, struct findings *out)
     outcome.exit_code = check_endings(facts, out);
     check_service(facts, out);
     check_training(facts, out);
+    if (!outcome.stopped && !findings_first_error(out) && outcome.exit_code.known)
+        judge_training(facts, out);
     check_metrics(facts, out);
     check_benchmarks(facts, out);
     /* How a server takes being stopped says nothing about the job. */

@@ -188,9 +188,10 @@ struct facts {
 
     /* Only for a recipe. */
     struct swift_tables swift_tables;
-    struct strings added_variables; /* those that its rules have set */
-    bool travels;                   /* it runs on a machine that has none of this one's files */
-    bool from_picture;              /* the machine is read through --root, but programs are looked for here */
+    const struct strings *inherited; /* the variables that it starts with; NULL in a container */
+    struct strings added_variables;  /* those that its rules have set */
+    bool travels;                    /* it runs on a machine that has none of this one's files */
+    bool from_picture;               /* the machine is read through --root, but programs are looked for here */
 
     /* From either. */
     struct incident *incidents;

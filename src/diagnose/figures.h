@@ -56,6 +56,7 @@ struct progress {
     struct number not_finite_at; /* the first step whose loss was not a finite number */
     bool infinite;               /* and was not NaN either */
     bool masked;                 /* it was printed as 0, beside a grad_norm of NaN */
+    int64_t ruined_rows;         /* how many of the last rows in a row had no finite loss */
 };
 
 /* What node 0 found for a recipe that was resumed or retried. */

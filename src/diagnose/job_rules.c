@@ -2,6 +2,7 @@
 
 #include "base/env.h"
 #include "base/path.h"
+#include "job/recipe_secrets.h"
 
 #include <limits.h>
 
@@ -20,8 +21,9 @@ static void check_secrets(const struct facts *facts, struct findings *out)
     for (size_t i = 0; i < facts->missing_secrets.count; i++)
         findings_add(out, "missing-secret", "the secret %s is not set, or is empty", facts->missing_secrets.items[i]);
     for (size_t i = 0; i < given->count; i++)
-        findings_add(out, "secret-in-env", "%s was given as an ordinary variable, and is treated as a secret",
-                     env_name(out->arena, given->items[i]));
+        if (!recipe_credential(facts->job, env_name(out->arena, given->items[i])))
+            findings_add(out, "secret-in-env", "%s was given as an ordinary variable, and is treated as a secret",
+                         env_name(out->arena, given->items[i]));
 }
 
 /* A key that promises something must not be passed over in silence. */

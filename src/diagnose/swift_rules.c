@@ -4,14 +4,21 @@
 #include "base/env.h"
 #include "base/path.h"
 #include "job/recipe_files.h"
+#include "job/recipe_secrets.h"
 #include "machine/visibility.h"
 
 #include <string.h>
 
 const char *swift_variable(const struct facts *facts, const char *name)
 {
-    const char *inherited = facts->surveyed ? env_get(&facts->surveyed->variables, name) : NULL;
-    return text_or(inherited, recipe_variable(facts->job, name));
+    const char *inherited = facts->inherited ? env_get(facts->inherited, name) : NULL;
+    return text_or(env_get(&facts->job->env, name), text_or(inherited, recipe_variable(facts->job, name)));
+}
+
+/* Where the Python environment can be seen before the launch. */
+static const struct node_facts *software_of(const struct facts *facts)
+{
+    return facts->surveyed ? facts->surveyed : facts->software;
 }
 
 /* ms-swift's images list their software in their tags, as in …-rocm7.2.0-vllm0.18.1-swift4.1.0. */
@@ -31,6 +38,29 @@ static const char *in_tag(struct arena *arena, const struct facts *facts, const 
 const char *swift_rocm(struct arena *arena, const struct facts *facts, const struct node_facts *node)
 {
     return node ? node->stack.torch.rocm : text_or(facts->image.listed.rocm, in_tag(arena, facts, "rocm"));
+}
+
+/* NULL if the job's requirements may change it. */
+static const char *version_of(struct arena *arena, const struct facts *facts, const struct node_facts *node)
+{
+    if (facts->job->requirements)
+        return NULL;
+    return node ? env_get(&node->stack.packages, "ms-swift") : in_tag(arena, facts, "swift");
+}
+
+bool swift_is_old(struct arena *arena, const struct facts *facts, const struct catalog *catalog)
+{
+    const struct table *renamed = &facts->swift_tables.renamed;
+
+    if (!facts->job->recipe || facts->job->had_swift)
+        return false;
+
+    const char *version = version_of(arena, facts, software_of(facts));
+    for (size_t row = 0; !version && row < renamed->count; row++)
+        if (text_equal(table_cell(renamed, row, "of"), "ms-swift 3") &&
+            recipe_option(facts->job->recipe, table_cell(renamed, row, "option")))
+            return true;
+    return version && strverscmp(version, catalog_threshold(catalog, "swift")) < 0;
 }
 
 static void check_vllm(const struct facts *facts, const struct node_facts *node, struct findings *out)
@@ -63,11 +93,16 @@ void check_swift_software(const struct facts *facts, const struct node_facts *no
     if (!facts->job->recipe)
         return;
 
-    const char *version = node ? env_get(&node->stack.packages, "ms-swift") : in_tag(out->arena, facts, "swift");
+    const char *version = version_of(out->arena, facts, node);
     const char *least = catalog_threshold(out->catalog, "swift");
-    if (version && !facts->job->requirements && strverscmp(version, least) < 0)
+    bool old = version && strverscmp(version, least) < 0;
+    if (old && (!facts->job->had_swift || facts->software_may_differ))
+        as_warning(findings_add(out, "swift-not-installed", "ms-swift is %s, and recipes are checked only from %s",
+                                version, least),
+                   NULL);
+    else if (old)
         findings_add(out, "swift-not-installed", "ms-swift is %s, and rocready needs %s or later", version, least);
-    else if (version && !facts->job->requirements)
+    else if (version)
         check_swift_has_options(facts, version, out);
     check_vllm(facts, node, out);
 }
@@ -96,7 +131,8 @@ static void check_program(const struct facts *facts, struct findings *out)
 
 static void check_size(const struct facts *facts, const char *name, const char *key, int count, struct findings *out)
 {
-    const char *own = env_get(&facts->job->env, name);
+    const char *given = env_get(&facts->job->env, name);
+    const char *own = text_equal(key, "gpus") && recipe_asks_for_all(given) ? NULL : given;
     const char *asked = env_get(&facts->job->recipe->place, name);
     struct number number = parse_number(text_or(own, asked), 10);
     bool may_be_fewer = own && text_equal(key, "gpus");
@@ -119,7 +155,8 @@ static void check_ray(const struct facts *facts, struct findings *out)
     static const char *const masks[] = {HIP_VISIBLE, CUDA_VISIBLE, ROCR_VISIBLE};
 
     for (size_t i = 0; !facts->cpu && i < COUNT_OF(masks); i++)
-        if (swift_variable(facts, masks[i]))
+        /* Slurm's nodes are given none of the submitter's. */
+        if (facts->surveyed ? swift_variable(facts, masks[i]) : recipe_variable(facts->job, masks[i]))
             findings_add(out, "ray-visibility", "%s is set, but Ray hands out the GPUs itself", masks[i]);
     if (job_nodes(facts->job) > 1)
         findings_add(out, "invalid-recipe", "Ray starts its own workers, so each of the %d nodes would train apart",
@@ -129,7 +166,7 @@ static void check_ray(const struct facts *facts, struct findings *out)
 
 static struct finding *check_absolute(const struct facts *facts, const char *path, struct findings *out)
 {
-    bool same_there = !facts->travels && (!facts->host || path_within(path, facts->job->folder));
+    bool same_there = !facts->travels && (facts->inherited || path_within(path, facts->job->folder));
 
     if (same_there || job_through_mounts(out->arena, facts->job, path))
         return NULL;
@@ -156,19 +193,41 @@ static void check_paths(const struct facts *facts, struct findings *out)
 {
     const struct recipe *recipe = facts->job->recipe;
     const struct recipe_files *files = &facts->contents->of_recipe;
-    const char *output = recipe_text(recipe, "output_dir", NULL);
 
     for (size_t i = 0; i < files->count; i++)
         check_file(facts, &files->items[i], out);
-    if (recipe->config && recipe->partial && *recipe->config == '/')
+    if (recipe->unread)
+        finding_cite(
+            as_warning(findings_add(out, "not-checked", "%s could not be read, so it goes to ms-swift unchecked",
+                                    recipe->config),
+                       "Correct it: until then, a credential in it is not masked, and no checkpoint is resumed."),
+            "%s", recipe->unread);
+    else if (recipe->config && recipe->partial && *recipe->config == '/')
         findings_add(out, "not-checked", "the recipe was not checked, since %s is not on this machine", recipe->config)
             ->fix = "See that it sets output_dir to a place that outlives the run.";
     else if (text_starts(recipe->config, "/"))
         check_absolute(facts, recipe->config, out);
-    if (output && strchr(output, '$'))
-        findings_add(out, "swift-output", "output_dir is passed as typed, so nothing expands the $ in %s", output);
-    else if (output && facts->travels && !job_through_mounts(out->arena, facts->job, output))
-        findings_add(out, "swift-output", "output_dir is %s, which is lost with the container", output);
+}
+
+void check_swift_credentials(const struct facts *facts, struct findings *out)
+{
+    const struct recipe *recipe = facts->job->recipe;
+
+    for (size_t i = 0; i < recipe->credential_count; i++) {
+        const struct recipe_credential *credential = &recipe->credentials[i];
+        const char *name = credential->option->name;
+        const char *own =
+            recipe_token_variable(facts->job, facts->inherited ? facts->inherited : &(struct strings){0}, name);
+        struct finding *finding =
+            findings_add(out, "secret-in-recipe", "%s is written in the recipe, and is treated as the secret %s", name,
+                         credential->variable);
+
+        finding_cite(finding, "at %s", recipe_place(out->arena, credential->option));
+        if (!text_equal(own, credential->variable))
+            finding_cite(finding, "ms-swift still has it in its processes' arguments, and saves it in args.json");
+        if (own)
+            finding->fix = arena_printf(out->arena, "Leave it out, export %s, and list that under `secrets`.", own);
+    }
 }
 
 void check_swift(const struct facts *facts, struct findings *out)
@@ -176,8 +235,9 @@ void check_swift(const struct facts *facts, struct findings *out)
     if (!facts->job->recipe)
         return;
     check_program(facts, out);
-    check_swift_software(facts, facts->surveyed, out);
+    check_swift_software(facts, software_of(facts), out);
     check_swift_options(facts, out);
+    check_swift_credentials(facts, out);
     if (recipe_uses_ray(facts->job->recipe)) {
         check_ray(facts, out);
     } else {

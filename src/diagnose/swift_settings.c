@@ -19,19 +19,23 @@ struct settling {
 
 static void set_variable(struct settling *settling, const char *name, const char *why)
 {
-    if (swift_variable(settling->facts, name))
+    const char *own = swift_variable(settling->facts, name);
+
+    if (own) {
+        env_set(settling->out->arena, &settling->added.given, name, own);
         return;
+    }
     env_set(settling->out->arena, &settling->added.variables, name, "1");
     findings_add(settling->out, "setting-added", "set %s=1: %s", name, why);
 }
 
-/* A word of the command would outrank a file that could not be read. */
 static void set_option(struct settling *settling, const char *name, const char *value, const char *why)
 {
     struct arena *arena = settling->out->arena;
     const struct recipe *recipe = settling->recipe;
 
-    if (recipe->partial || recipe_option(recipe, name) || recipe_option(recipe, arena_printf(arena, "no_%s", name)))
+    if (!settling->added.takes_options || recipe_option(recipe, name) ||
+        recipe_option(recipe, arena_printf(arena, "no_%s", name)))
         return;
     strings_extend(arena, &settling->added.options,
                    &(struct strings){(const char *[]){arena_printf(arena, "--%s", name), value}, 2});
@@ -45,7 +49,8 @@ static void settle_rehearsal(struct settling *settling)
         return;
     }
     set_option(settling, "use_cpu", "true", "this is a rehearsal");
-    set_option(settling, "ddp_backend", "gloo", "the ranks of a rehearsal have no RCCL");
+    if (!recipe_is_one_process(settling->facts->job) || settling->facts->gpus == 1)
+        set_option(settling, "ddp_backend", "gloo", "the ranks of a rehearsal have no RCCL");
     if (!recipe_flag(settling->recipe, "use_cpu", true))
         findings_add(settling->out, "needs-gpu", "use_cpu is false, but with --cpu the job sees no GPU");
 }
@@ -112,10 +117,9 @@ static void settle_scratch(struct settling *settling)
 
 struct additions swift_settings(const struct facts *facts, struct findings *out)
 {
-    struct settling settling = {facts, facts->job->recipe, out, {{0}, {0}}};
+    struct settling settling = {.facts = facts, .recipe = facts->job->recipe, .out = out};
 
-    if (recipe_option(settling.recipe, "hub_token") || recipe_option(settling.recipe, "swanlab_token"))
-        findings_add(out, "setting-added", "passed the recipe's token in a variable: ms-swift prints its options");
+    settling.added.takes_options = !settling.recipe->partial && !swift_is_old(out->arena, facts, out->catalog);
     if (facts->cpu) {
         settle_rehearsal(&settling);
         return settling.added;

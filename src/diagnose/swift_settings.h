@@ -7,7 +7,9 @@ struct facts;
 
 struct additions {
     struct strings variables; /* NAME=value */
+    struct strings given;     /* those that would have been, with the values that the user gave them */
     struct strings options;   /* words for the end of the command */
+    bool takes_options;       /* not if one would outrank a file that could not be read, or be unknown to ms-swift 3 */
 };
 
 /* Adds a note for each, and a warning where the user's own value invites a known fault. */

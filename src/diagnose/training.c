@@ -1,9 +1,12 @@
 #include "diagnose/training.h"
 
-#include "diagnose/rules.h"
+#include "diagnose/subject.h"
 #include "job/recipe.h"
 
 #include <math.h>
+
+/* One batch with no token to learn from has a NaN loss, and does no harm. */
+enum { RUINED_ROWS = 3 };
 
 struct number training_world_size(const struct facts *facts)
 {
@@ -136,6 +139,23 @@ void check_training(const struct facts *facts, struct findings *out)
     if (facts->job->recipe && found->folder && !is_left_alone(facts->job->recipe, found->own, out))
         (found->path ? check_checkpoint : check_fresh_start)(facts, out);
     check_loss(&facts->figures.progress, out);
+}
+
+void judge_training(const struct facts *facts, struct findings *out)
+{
+    struct number asked = training_world_size(facts);
+    bool logged = false;
+
+    for (size_t i = 0; facts->job->recipe && facts->figures.progress.ruined_rows >= RUINED_ROWS && i < out->count; i++)
+        if (text_equal(out->items[i]->cause, "loss-not-finite"))
+            out->items[i]->severity = SEVERITY_ERROR;
+    for (int node = 0; node < job_nodes(facts->job); node++)
+        logged |= facts->nodes[node].figures.world_size.known;
+    if (asked.value > 1 && !logged)
+        as_warning(findings_add(out, "not-checked",
+                                "ms-swift logged no world size, so nothing shows that %lld ranks trained together",
+                                (long long)asked.value),
+                   "It logs one unless LOG_LEVEL is above INFO.");
 }
 
 void foresee_resuming(const struct facts *facts, struct findings *out)

@@ -17,3 +17,5 @@ void foresee_resuming(const struct facts *facts, struct findings *out);
 bool recipe_drops_optimizer(const struct recipe *recipe);
 /* Whether its options alone show that it continues from a checkpoint of its own choice. */
 bool recipe_resumes_itself(const struct recipe *recipe);
+/* After check_training(), of a workload that exited with 0: a recipe whose loss never came back has failed. */
+void judge_training(const struct facts *facts, struct findings *out);

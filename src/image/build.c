@@ -5,8 +5,12 @@
 #include "base/path.h"
 #include "base/redact.h"
 #include "diagnose/containers.h"
+#include "diagnose/rules.h"
 #include "image/containerfile.h"
+#include "job/model.h"
+#include "job/recipe.h"
 #include "platform/image_choice.h"
+#include "platform/swift.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -19,6 +23,7 @@ struct building {
     struct image_name tag;
     const char *name;
     struct strings secrets; /* pip's, with their values */
+    struct additions added; /* to a recipe, in its entry point */
     struct image built;
     bool judged; /* its GPU code was found, and held to the targets */
     json_t *answer;
@@ -54,7 +59,7 @@ static const struct job *looking_job(struct arena *arena, const struct job *job)
                             .gpu_model = job->gpu_model,
                             .env = job->env,
                             .docker = job->docker,
-                            .had_swift = job->recipe};
+                            .had_swift = recipe_wants_image(job)};
     return looking;
 }
 
@@ -72,6 +77,23 @@ static void read_secrets(struct building *building)
         else
             strings_add(building->arena, &building->visit->facts.missing_secrets, name);
     }
+}
+
+/* For the GPUs that the image is for, whatever this machine's firmware. The job's own values of these are built in. */
+static int settle_recipe(struct building *building, struct error *err)
+{
+    struct visit *visit = building->visit;
+    struct facts facts = {.job = building->order->job, .image = visit->facts.image};
+
+    if (!facts.job->recipe)
+        return 0;
+    if (swift_read_tables(building->arena, visit->launch.catalog, &facts.swift_tables, err) < 0 ||
+        job_model(building->arena, facts.job, visit->launch.catalog, visit->launch.env, &facts.model, err) < 0)
+        return -1;
+    building->added = swift_settings(&facts, &visit->findings);
+    env_merge(building->arena, &building->added.variables, &building->added.given);
+    check_swift_credentials(&facts, &visit->findings);
+    return 0;
 }
 
 static int survey(struct building *building, struct error *err)
@@ -94,6 +116,8 @@ static int survey(struct building *building, struct error *err)
     visit->facts.cpu = order->cpu;
     read_secrets(building);
     diagnose_build(&visit->facts, &visit->findings);
+    if (settle_recipe(building, err) < 0)
+        return -1;
 
     *in_image = *order->job;
     in_image->workdir = in_image->folder;
@@ -133,6 +157,7 @@ static const char *write_containerfile(const struct building *building)
         .base = is_local ? visit->facts.image.given : image_name_in_full(building->arena, &base),
         .user = image->user,
         .gfx = visit->facts.image.gfx,
+        .added = building->added,
         .isolated = building->order->isolated,
     };
     const char *text = containerfile_write(building->arena, &building->launch, &recipe);

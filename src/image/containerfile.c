@@ -3,7 +3,7 @@
 #include "base/env.h"
 #include "base/json.h"
 #include "base/path.h"
-#include "job/recipe.h"
+#include "image/entry_point.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -124,7 +124,8 @@ static void add_install(struct arena *arena, const struct launch *launch, const 
 }
 
 /* How many nodes and processes is left to torchrun's PET_ variables, which a run sets. */
-static void add_workload(struct arena *arena, const struct launch *launch, struct strings *lines)
+static void add_workload(struct arena *arena, const struct launch *launch, const struct image_recipe *recipe,
+                         struct strings *lines)
 {
     const struct job *job = launch->job;
     struct strings whole = launch_command(arena, launch);
@@ -134,9 +135,8 @@ static void add_workload(struct arena *arena, const struct launch *launch, struc
     for (size_t i = 0; i < own; i++)
         if (!job->script || (!text_starts(whole.items[i], "--nnodes=") && !text_starts(whole.items[i], "--nproc_")))
             strings_add(arena, &entry_point, whole.items[i]);
-    /* Without it, ms-swift starts one process and no torchrun. */
-    if (job->recipe && !recipe_uses_ray(job->recipe))
-        strings_add(arena, lines, "ENV NPROC_PER_NODE=auto");
+    if (job->recipe)
+        entry_point = recipe_entry_point(arena, job, &recipe->added);
     if (entry_point.count)
         strings_add(arena, lines, exec_form(arena, "ENTRYPOINT", &entry_point));
     if (entry_point.count || job->args.count)
@@ -160,7 +160,7 @@ const char *containerfile_write(struct arena *arena, const struct launch *launch
     if (changes_user)
         strings_add(arena, &lines, arena_printf(arena, "USER %.*s", (int)strcspn(recipe->user, "\r\n"), recipe->user));
     strings_add(arena, &lines, arena_printf(arena, "LABEL rocready.job=%s", launch->contents->fingerprint));
-    add_workload(arena, launch, &lines);
+    add_workload(arena, launch, recipe, &lines);
     return arena_printf(arena, "%s\n", strings_join(arena, &lines, "\n"));
 }
 

@@ -1,6 +1,7 @@
 /* A job as a Containerfile, whose context is the job's files. It needs nothing of rocready to be built. */
 #pragma once
 
+#include "diagnose/swift_settings.h"
 #include "platform/launch.h"
 
 #define JOB_FOLDER "/job"
@@ -9,7 +10,8 @@ struct image_recipe {
     const char *base;
     const char *user; /* the base's, or NULL */
     struct strings gfx;
-    bool isolated; /* pip builds each package in an environment of its own */
+    struct additions added; /* to an ms-swift recipe */
+    bool isolated;          /* pip builds each package in an environment of its own */
 };
 
 /* The variables of the job that pip needs and the image must not keep: the build mounts each under its name. */

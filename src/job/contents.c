@@ -209,8 +209,8 @@ static void add_recipe_files(struct search *search)
     const struct strings *all = &search->contents->files;
     const size_t own = all->count;
 
-    /* One with an absolute path may be in the image. */
-    if (config && (*config != '/' || file_is_regular(config))) {
+    /* One with an absolute path may be in the image. A command's is looked for where it runs, like any argument. */
+    if (config && (*config != '/' || (job->had_swift && file_is_regular(config)))) {
         const char *path = path_join(search->arena, job->workdir, config);
         add_required(search, "ms-swift file", text_or(path_within(path, job->folder), path));
     }

@@ -2,9 +2,11 @@
 
 #include "base/env.h"
 #include "base/json.h"
+#include "base/path.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 const struct recipe_option *recipe_option(const struct recipe *recipe, const char *name)
@@ -92,8 +94,40 @@ const char *recipe_variable(const struct job *job, const char *name)
     return text_or(env_get(&job->env, name), job->recipe ? env_get(&job->recipe->env, name) : NULL);
 }
 
+bool recipe_is_one_process(const struct job *job)
+{
+    const struct recipe *recipe = job->recipe;
+
+    return !job->had_swift && recipe->trainer == TRAINER_SWIFT && job_nodes(job) == 1 && !recipe_uses_ray(recipe) &&
+           !recipe_variable(job, "NPROC_PER_NODE") && (!job->gpus.known || recipe_option(recipe, "device_map"));
+}
+
+const char *recipe_default_folder(struct arena *arena, const struct job *job)
+{
+    const struct recipe *recipe = job->recipe;
+    const char *model = path_tidy(arena, path_join(arena, "/", recipe_text(recipe, "model", "")));
+    const char *snapshot = strstr(model, "/snapshots/");
+    const char *name = path_name(snapshot ? arena_copy(arena, model, (size_t)(snapshot - model)) : model);
+
+    if (job->had_swift || job->outputs || recipe_option(recipe, "output_dir"))
+        return NULL;
+    /* A hub's cache has it in models--OWNER--NAME. */
+    for (int i = 0; snapshot && i < 2 && strstr(name, "--"); i++)
+        name = strstr(name, "--") + strlen("--");
+    return arena_printf(arena, "%soutput/%s", recipe->trainer == TRAINER_MEGATRON ? "megatron_" : "",
+                        snapshot ? name : text_replace(arena, name, "___", "."));
+}
+
+bool recipe_wants_image(const struct job *job)
+{
+    return job->had_swift || (job->recipe && !job->requirements);
+}
+
 int recipe_ranks(const struct job *job, int gpus)
 {
+    if (job->recipe && recipe_is_one_process(job))
+        return 1;
+
     struct number asked = number_within(parse_number(env_get(&job->env, "NPROC_PER_NODE"), 10), 1, gpus);
     return asked.known ? (int)asked.value : gpus;
 }

@@ -16,16 +16,28 @@ struct recipe_option {
     int line;              /* 0 if it is not known */
 };
 
+/* An option whose value has become one of the job's secrets. */
+struct recipe_credential {
+    const struct recipe_option *option;
+    const char *variable;
+};
+
 struct recipe {
     enum recipe_trainer trainer;
     enum recipe_task task;
     struct recipe_option *options; /* each name once, as it was last given */
     size_t count;
-    struct strings place; /* what the user gave of NNODES, NPROC_PER_NODE, NODE_RANK, MASTER_ADDR and MASTER_PORT */
-    const char *config;   /* ms-swift's own file, as the command names it; or NULL */
-    bool partial;         /* that file is not here, or is Ray's, so an option that is absent may yet be set */
-    struct strings env;   /* that file's ENV, which ms-swift sets where they are not set already */
-    struct strings stray; /* words that belong to no option */
+    struct strings place;  /* what the user gave of NNODES, NPROC_PER_NODE, NODE_RANK, MASTER_ADDR and MASTER_PORT */
+    const char *config;    /* ms-swift's own file, as the command names it; or NULL */
+    bool partial;          /* that file is not here, or is Ray's, so an option that is absent may yet be set */
+    struct strings env;    /* that file's ENV, which ms-swift sets where they are not set already */
+    struct strings stray;  /* words that belong to no option */
+    struct strings prefix; /* the variables that were written before the program */
+    const char *unread;    /* why a command's file could not be read, though it is here; or NULL */
+    struct recipe_option *in_file; /* the credentials in that file, even where the command has its own */
+    size_t in_file_count;
+    struct recipe_credential *credentials;
+    size_t credential_count;
 };
 
 extern const struct key swift_keys[];
@@ -40,8 +52,8 @@ int recipe_settle(struct arena *arena, struct job *job, const struct strings *sh
 /* A new reference: the command with its options by name, so that their order and spelling make no difference. */
 json_t *recipe_to_json(const struct job *job);
 
-/* Whether an option of this name holds a credential. */
-bool recipe_is_secret(const char *option);
+/* Whether a word of the command starts an option. */
+bool recipe_is_option(const char *word);
 /* "megatron sft" */
 const char *recipe_command_name(const struct recipe *recipe);
 
@@ -67,6 +79,16 @@ bool recipe_uses_ray(const struct recipe *recipe);
 bool recipe_uses_hf(const struct job *job, const struct strings *shell);
 /* Whether this value of NPROC_PER_NODE is one of torchrun's words for a rank on each GPU. */
 bool recipe_asks_for_all(const char *ranks);
+/*
+ * A `swift` command that says nothing of ranks is one process, over whose GPUs ms-swift spreads the model. A job's
+ * `gpus` ask for ranks, unless it has a device_map too.
+ */
+bool recipe_is_one_process(const struct job *job);
+/* Where a command's checkpoints go, as ms-swift chooses; or NULL if they go to its output_dir or to the job's outputs.
+ */
+const char *recipe_default_folder(struct arena *arena, const struct job *job);
+/* Whether a container has ms-swift's image by default. A command with `requirements` brings its own ms-swift. */
+bool recipe_wants_image(const struct job *job);
 /* How many ranks it starts on a node with this many GPUs. NPROC_PER_NODE may ask for fewer. */
 int recipe_ranks(const struct job *job, int gpus);
 /* A variable that the job sets, in `env` or in its recipe's ENV; or NULL. */

@@ -5,10 +5,12 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "job/recipe_secrets.h"
 
 #include <limits.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 
 enum { TASK_COUNT = TASK_RLHF + 1 };
 
@@ -49,7 +51,7 @@ static bool is_config(const char *word)
 }
 
 /* To argparse, a word with a space in its name is a value whatever it starts with. */
-static bool is_option(const char *word)
+bool recipe_is_option(const char *word)
 {
     return text_starts(word, "--") && word[2] && word[strcspn(word, "= ")] != ' ';
 }
@@ -109,6 +111,17 @@ static struct strings words_of(struct arena *arena, const struct node *node)
     return words;
 }
 
+/* As Python spells what PyYAML has read. */
+static const char *variable_of(struct arena *arena, const struct node *node)
+{
+    static const char *const truths[] = {"false", "true", "no", "yes", "off", "on"};
+
+    for (size_t i = 0; node->kind == NODE_SCALAR && node->plain && i < COUNT_OF(truths); i++)
+        if (strcasecmp(node->text, truths[i]) == 0)
+            return i % 2 ? "True" : "False";
+    return word_of(arena, node);
+}
+
 static int read_config_env(const struct reader *reader, const struct node *map)
 {
     const char *file = reader->recipe->config;
@@ -120,7 +133,7 @@ static int read_config_env(const struct reader *reader, const struct node *map)
             return fail(reader->err, "%s:%d: '%s' in ENV is not a variable's name", file, map->entries[i].line,
                         env_name(reader->arena, map->entries[i].key));
         env_set(reader->arena, &reader->recipe->env, map->entries[i].key,
-                word_of(reader->arena, map->entries[i].value));
+                variable_of(reader->arena, map->entries[i].value));
     }
     return 0;
 }
@@ -140,20 +153,16 @@ static int read_config(const struct reader *reader, const char *name)
     if (top->kind != NODE_MAP)
         return fail(reader->err, "%s:%d: ms-swift's file is a mapping of options, such as `model: NAME`", name,
                     top->line);
-    for (size_t i = 0; i < top->count; i++) {
-        const struct node_entry *entry = &top->entries[i];
+    for (const struct node_entry *entry = top->entries; entry < top->entries + top->count; entry++) {
+        if (text_equal(entry->key, "ENV"))
+            continue;
 
-        if (recipe_is_secret(entry->key) && !node_is_null(entry->value) && !text_equal(entry->value->text, ""))
-            return fail(reader->err,
-                        "%s:%d: ms-swift would print the value of %s; leave it out, and list MODELSCOPE_API_TOKEN, "
-                        "HF_TOKEN or SWANLAB_API_KEY under the job's `secrets`",
-                        name, entry->line, entry->key);
-        if (!text_equal(entry->key, "ENV"))
-            set_option(reader, entry->key, name, entry->line)->values = words_of(reader->arena, entry->value);
-        else if (read_config_env(reader, entry->value) < 0)
-            return -1;
+        struct recipe_option *option = set_option(reader, entry->key, name, entry->line);
+        option->values = words_of(reader->arena, entry->value);
+        if (option->values.count == 1 && recipe_is_credential(option->name, option->values.items[0]))
+            *ARENA_APPEND(reader->arena, reader->recipe->in_file, reader->recipe->in_file_count) = *option;
     }
-    return 0;
+    return node_find(top, "ENV") ? read_config_env(reader, node_find(top, "ENV")->value) : 0;
 }
 
 /* Adds the section's options to the command too. One with no value is left out, so that ms-swift's default holds. */
@@ -196,7 +205,7 @@ static void read_words(const struct reader *reader, const struct strings *words,
     for (size_t i = first; i < words->count; i++) {
         const char *word = words->items[i];
 
-        if (!is_option(word)) {
+        if (!recipe_is_option(word)) {
             strings_add(reader->arena, values, word);
             continue;
         }
@@ -248,7 +257,7 @@ static int read_section(const struct reader *reader)
 }
 
 /* Variables before the program, as in `NPROC_PER_NODE=8 megatron sft`, become the job's. */
-static int read_command(const struct reader *reader)
+static void read_command(const struct reader *reader)
 {
     struct arena *arena = reader->arena;
     struct job *job = reader->job;
@@ -263,17 +272,23 @@ static int read_command(const struct reader *reader)
         strings_add(arena, &variables, words.items[start]);
     if (start + 2 > words.count ||
         !choose_command(reader, arena_printf(arena, "%s %s", path_name(words.items[start]), words.items[start + 1])))
-        return 0;
+        return;
 
     env_merge(arena, &job->env, &variables);
-    job->command = strings_of(arena, words.items + start, words.count - start);
-    job->args = (struct strings){0};
+    reader->recipe->prefix = variables;
 
-    bool configured = job->command.count > 2 && is_config(job->command.items[2]) && !is_option(job->command.items[2]);
-    if (configured && read_config(reader, job->command.items[2]) < 0)
-        return -1;
-    read_words(reader, &job->command, 2 + configured);
-    return 0;
+    size_t own = MAX(job->command.count, start + 2);
+    job->command = strings_of(arena, words.items + start, own - start);
+    job->args = strings_of(arena, words.items + own, words.count - own);
+
+    const char *first = words.items[start + 2];
+    bool configured = first && is_config(first) && !recipe_is_option(first);
+    /* PyYAML takes more than we do, such as a key that is given twice. */
+    if (configured && read_config(reader, first) < 0) {
+        reader->recipe->unread = arena_strdup(arena, reader->err->message);
+        reader->recipe->partial = true;
+    }
+    read_words(reader, &words, start + 2 + configured);
 }
 
 int recipe_refuse_as_job(struct arena *arena, const char *source, const struct node *top, struct error *err)
@@ -298,7 +313,9 @@ int recipe_read(struct arena *arena, struct job *job, struct error *err)
     const struct reader reader = {arena, job, ARENA_NEW(arena, struct recipe), err};
 
     job->recipe = NULL;
-    if (job->swift ? read_section(&reader) < 0 : job->command.count && read_command(&reader) < 0)
+    if (job->command.count)
+        read_command(&reader);
+    else if (job->swift && read_section(&reader) < 0)
         return -1;
     reader.recipe->partial |= recipe_uses_ray(reader.recipe) && recipe_option(reader.recipe, "config");
     return 0;

@@ -2,71 +2,26 @@
 #include "job/recipe.h"
 
 #include "base/env.h"
-
-#include <string.h>
+#include "job/recipe_secrets.h"
 
 enum { MOST_NODES = 4096, MOST_GPUS = 256 };
 
 static const char *const place_names[] = {"NNODES", "NPROC_PER_NODE", "NODE_RANK", "MASTER_ADDR", "MASTER_PORT"};
 static const char *const visibility[] = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"};
 
-/* Takes the option out of the command, each time that it is there. */
-static void drop_option(struct arena *arena, struct job *job, const char *name)
-{
-    struct strings kept = {0};
-    bool dropping = false;
-
-    for (size_t i = 0; i < job->command.count; i++) {
-        const char *word = job->command.items[i];
-
-        if (text_starts(word, "--"))
-            dropping = text_equal(text_replace(arena, env_name(arena, word + 2), "-", "_"), name);
-        if (!dropping)
-            strings_add(arena, &kept, word);
-    }
-    job->command = kept;
-}
-
-bool recipe_is_secret(const char *option)
-{
-    return text_equal(option, "hub_token") || text_equal(option, "swanlab_token") ||
-           text_equal(option, "swanlab_secret");
-}
-
-/* ms-swift prints its whole command, and writes it to args.json. `variable` is NULL if it reads none in its place. */
-static int settle_secret(struct arena *arena, struct job *job, struct recipe *recipe, const char *name,
-                         const char *variable, struct error *err)
-{
-    const struct recipe_option *option = recipe_option(recipe, name);
-    const char *value = recipe_text(recipe, name, "");
-
-    if (!*value || text_equal(value, "None"))
-        return 0;
-    if (!variable)
-        return fail(err, "%s: ms-swift would print the value of %s, and rocready would record it; leave it out",
-                    recipe_place(arena, option), name);
-    if (*value == '$')
-        return fail(err, "%s: nothing expands the $ in %s; leave it out, and list %s under `secrets`",
-                    recipe_place(arena, option), name, variable);
-
-    env_set(arena, &job->env, variable, value);
-    strings_add(arena, &job->secrets, variable);
-    drop_option(arena, job, name);
-    recipe->options[option - recipe->options].values = (struct strings){0};
-    return 0;
-}
-
 /* ms-swift sets its file's ENV only where nothing else has, and by then rocready would have. */
 static void adopt_variables(struct arena *arena, struct job *job, const struct strings *shell)
 {
     const struct strings *env = &job->recipe->env;
-    bool inherits = !job->platform || text_equal(job->platform, "local") || text_equal(job->platform, "slurm");
+    bool inherits =
+        !job->platform || text_equal(job->platform, "local") || (text_equal(job->platform, "slurm") && !job->image);
 
     for (size_t i = 0; i < env->count; i++) {
         const char *name = env_name(arena, env->items[i]);
         bool places = TEXT_LOOKUP(place_names, name, COUNT_OF(place_names)) < COUNT_OF(place_names);
+        bool from_shell = (inherits || strings_contain(&job->secrets, name)) && env_get(shell, name);
 
-        if (!places && !env_get(&job->env, name) && !(inherits && env_get(shell, name)))
+        if (!places && !from_shell && !env_get(&job->env, name))
             env_set(arena, &job->env, name, env_value(env->items[i]));
     }
 }
@@ -115,6 +70,9 @@ static void settle_size(struct arena *arena, struct job *job, struct recipe *rec
         env_set(arena, &job->env, "NNODES", own_nodes);
     if (own_ranks && !(job->gpus.known && ranks.value == job->gpus.value) && !recipe_asks_for_all(own_ranks))
         env_set(arena, &job->env, "NPROC_PER_NODE", own_ranks);
+    /* Either variable asks for torchrun, which the job's record must not forget. */
+    if (recipe->place.count && recipe_is_one_process(job))
+        env_set(arena, &job->env, "NPROC_PER_NODE", "auto");
 }
 
 int recipe_settle(struct arena *arena, struct job *job, const struct strings *shell, struct error *err)
@@ -123,14 +81,11 @@ int recipe_settle(struct arena *arena, struct job *job, const struct strings *sh
         return 0;
 
     struct recipe *recipe = ARENA_NEW(arena, struct recipe);
-    const char *hub_variable = recipe_uses_hf(job, shell) ? "HF_TOKEN" : "MODELSCOPE_API_TOKEN";
 
     *recipe = *job->recipe;
     job->recipe = recipe;
     adopt_variables(arena, job, shell);
-    if (settle_secret(arena, job, recipe, "hub_token", hub_variable, err) < 0 ||
-        settle_secret(arena, job, recipe, "swanlab_token", "SWANLAB_API_KEY", err) < 0 ||
-        settle_secret(arena, job, recipe, "swanlab_secret", NULL, err) < 0)
+    if (recipe_take_credentials(arena, job, recipe, shell, err) < 0)
         return -1;
     if (recipe_uses_ray(recipe))
         return 0;

@@ -28,8 +28,7 @@ static bool looks_secret(const char *name, const char *value)
     return false;
 }
 
-/* An address with a password, or with a token for a user's name; not git@host, nor a $VARIABLE in the login's place. */
-static bool holds_login(const char *value)
+bool secrets_holds_login(const char *value)
 {
     for (const char *at = value; (at = strstr(at, "://"));) {
         at += strlen("://");
@@ -55,7 +54,7 @@ void secrets_separate(struct arena *arena, struct job *job)
         const char *entry = job->env.items[i];
         const char *name = env_name(arena, entry);
         bool by_name = strings_contain(&job->secrets, name) || looks_secret(name, env_value(entry));
-        bool by_value = !by_name && sends_values && holds_login(env_value(entry));
+        bool by_value = !by_name && sends_values && secrets_holds_login(env_value(entry));
 
         strings_add(arena, by_name || by_value ? &job->inline_secrets : &ordinary, entry);
         if (by_name || by_value)

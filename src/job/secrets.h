@@ -5,6 +5,8 @@
 
 #include <jansson.h>
 
+/* An address with a password, or with a token for a user's name; not git@host, nor a $VARIABLE in the login's place. */
+bool secrets_holds_login(const char *value);
 /* Moves the variables that are secrets, or look like them, out of `env`. */
 void secrets_separate(struct arena *arena, struct job *job);
 /* A copy of the job for its fingerprint, in which an address with a login is an ordinary variable. */

@@ -2,6 +2,7 @@
 
 #include "base/env.h"
 #include "catalog/poses.h"
+#include "job/recipe.h"
 
 /* The code that will be loaded is that of the GPU which the real one poses as. */
 static struct strings targets_wanted(struct arena *arena, const struct launch *launch, const struct strings *seen)
@@ -30,7 +31,7 @@ int image_choose(struct arena *arena, const struct launch *launch, struct image_
         return -1;
     wish.gfx = targets_wanted(arena, launch, &wish.gfx);
     *image = (struct image_facts){.given = launch->job->image, .by_default = !launch->job->image, .gfx = wish.gfx};
-    if (image->by_default && (launch->job->recipe || launch->job->had_swift))
+    if (image->by_default && recipe_wants_image(launch->job))
         image->given = catalog_about(arena, "swift_image");
     else if (image->by_default)
         image->given = catalog_default_image(arena, launch->catalog, &builds, &wish);

@@ -66,6 +66,7 @@ struct launch {
     const char *python_version; /* NULL if it cannot be known before the launch */
     struct strings variables;   /* that rocready sets for this platform */
     struct strings options;     /* that it adds to a recipe's */
+    const char *checkpoints;    /* where ms-swift puts them, if that is left to it; or NULL */
     struct strings entry_point; /* the image's, for a job that names no workload of its own */
     struct hosting hosting;
     const void *settled; /* the platform's own, in the survey's arena */

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/tar.h"
 #include "base/utf8.h"
+#include "job/recipe_secrets.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -61,6 +62,9 @@ static const char *common_folder(struct arena *arena, const struct launch *launc
 static int add_files(struct packing *packing, const struct launch *launch, const char *common, struct error *err)
 {
     struct arena *arena = packing->arena;
+    const struct recipe *recipe = launch->job->recipe;
+    const char *config =
+        recipe && recipe->config ? path_tidy(arena, path_join(arena, launch->job->workdir, recipe->config)) : NULL;
 
     for (size_t i = 0; i < launch->contents->files.count; i++) {
         const char *source = path_join(arena, launch->job->folder, launch->contents->files.items[i]);
@@ -78,8 +82,13 @@ static int add_files(struct packing *packing, const struct launch *launch, const
         if (!text_equal(digest_bytes(arena, bytes.data, bytes.size), launch->contents->digests.items[i]))
             return fail(err, "%s changed while the run was being started", source);
         packing->room -= bytes.size;
-        add(packing, path_join(arena, "job", path_within(full_path(arena, launch, i), common)),
-            buffer_text(&bytes, arena), bytes.size)
+
+        const char *text = buffer_text(&bytes, arena);
+        const char *sent = text_equal(full_path(arena, launch, i), config) && strlen(text) == bytes.size
+                               ? recipe_without_secrets(arena, launch->job, text)
+                               : text;
+        add(packing, path_join(arena, "job", path_within(full_path(arena, launch, i), common)), sent,
+            sent == text ? bytes.size : strlen(sent))
             ->executable = file_is_program(source);
     }
     return 0;

@@ -4,9 +4,10 @@
 #include "base/path.h"
 #include "diagnose/rules.h"
 #include "diagnose/swift_settings.h"
-#include "job/recipe.h"
+#include "job/recipe_secrets.h"
 
 #include <linux/magic.h>
+#include <string.h>
 #include <sys/vfs.h>
 
 /* Of a file system that is not listed, nothing is said. The folder need not exist yet. */
@@ -28,36 +29,83 @@ static bool is_on_own_disk(struct arena *arena, const char *path)
 static const char *why_not_shared(struct arena *arena, const struct launch *launch, const struct facts *facts,
                                   const char *folder)
 {
-    const char *mounted = facts->surveyed ? NULL : job_through_mounts(arena, launch->job, folder);
+    const char *mounted = facts->inherited ? NULL : job_through_mounts(arena, launch->job, folder);
     const char *path = path_join(arena, launch->job->folder, text_or(mounted, folder));
 
-    if (!mounted && (facts->travels || (facts->host && !path_within(path, launch->job->folder))))
+    if (!mounted && (facts->travels || (!facts->inherited && !path_within(path, launch->job->folder))))
         return "under none of the job's mounts";
     if (facts->travels || launch->root || text_starts(mounted, "pvc:") || text_starts(mounted, "~"))
         return NULL;
     return is_on_own_disk(arena, path) ? "on this machine's own disk" : NULL;
 }
 
+/* It holds the prepared data, and the locks on it, even where the models come from Hugging Face. */
 static void check_cache(struct arena *arena, const struct launch *launch, const struct facts *facts,
                         struct findings *out)
 {
-    bool inherits = !facts->travels && !facts->host;
-    const struct strings *shell = inherits ? launch->env : &(struct strings){0};
-    const char *name = "MODELSCOPE_CACHE";
-    const char *folder = text_or(recipe_variable(launch->job, name), env_get_filled(shell, name));
-    /* A container's caches are kept in rocready's home. */
-    const char *home = launch->root ? NULL : facts->host ? launch->home : env_get_filled(shell, "HOME");
+    const char *folder = swift_variable(facts, "MODELSCOPE_CACHE");
+    const char *why = folder && *folder ? why_not_shared(arena, launch, facts, folder) : NULL;
+    const char *home = facts->inherited ? env_get_filled(launch->env, "HOME") : NULL;
 
-    if (!folder && recipe_uses_hf(launch->job, shell)) {
-        name = "HF_HOME";
-        folder = text_or(recipe_variable(launch->job, name), env_get_filled(shell, name));
-    }
-
-    const char *why = folder ? why_not_shared(arena, launch, facts, folder) : NULL;
+    /* Docker's caches are kept in rocready's home. */
+    home = launch->root ? NULL : facts->host ? launch->home : home;
     if (why)
-        findings_add(out, "cache-not-shared", "%s is %s, which is %s", name, folder, why);
-    else if (!folder && (!home || is_on_own_disk(arena, path_join(arena, home, ".cache"))))
-        findings_add(out, "cache-not-shared", "%s is not set, so each node has a cache of its own", name);
+        findings_add(out, "cache-not-shared", "MODELSCOPE_CACHE is %s, which is %s", folder, why);
+    else if ((!folder || !*folder) && (!home || is_on_own_disk(arena, path_join(arena, home, ".cache"))))
+        findings_add(out, "cache-not-shared", "MODELSCOPE_CACHE is not set, so each node has a cache of its own");
+}
+
+/* A container that has this machine's folders has only some of them. */
+static void check_output_dir(struct arena *arena, const struct launch *launch, const struct facts *facts,
+                             struct findings *out)
+{
+    const struct job *job = launch->job;
+    const char *output = recipe_text(job->recipe, "output_dir", NULL);
+    const char *path = output ? path_tidy(arena, path_join(arena, job->workdir, output)) : NULL;
+    const char *outputs = text_or(launch->output_path, launch->outputs);
+
+    if (output && strchr(output, '$'))
+        findings_add(out, "swift-output", "output_dir is passed as typed, so nothing expands the $ in %s", output);
+    else if (output && !facts->inherited && !job_through_mounts(arena, job, facts->travels ? output : path) &&
+             !(outputs && path_within(path, outputs)) &&
+             (facts->travels || !(path_within(path, job->workdir) || path_within(path, job->folder))))
+        findings_add(out, "swift-output", "output_dir is %s, which is lost with the container", output);
+}
+
+static void add_option(struct arena *arena, struct launch *launch, const char *name, const char *value)
+{
+    strings_add(arena, &launch->options, arena_printf(arena, "--%s", name));
+    strings_add(arena, &launch->options, value);
+}
+
+static void settle_output(struct arena *arena, struct launch *launch, const struct facts *facts, bool may_add,
+                          struct findings *out)
+{
+    const struct recipe *recipe = launch->job->recipe;
+    const char *outputs = text_or(launch->output_path, launch->outputs);
+
+    /* A resumed run that has something in its outputs had its checkpoints there. */
+    if (!facts->travels && (!launch->resumed_from || facts->nothing_to_resume))
+        launch->checkpoints = recipe_default_folder(arena, launch->job);
+    if (!may_add || !outputs || recipe_option(recipe, "output_dir") || launch->checkpoints)
+        return;
+    add_option(arena, launch, "output_dir", outputs);
+    if (!launch->job->had_swift)
+        findings_add(out, "setting-added", "added --output_dir: the checkpoints go to the job's outputs");
+}
+
+/* ms-swift's own file travels without its credentials, so the command gives them back. */
+static void restore_credentials(struct arena *arena, struct launch *launch)
+{
+    const struct recipe *recipe = launch->job->recipe;
+
+    for (size_t i = 0; launch->hosting.travels && i < recipe->credential_count; i++) {
+        const struct recipe_credential *credential = &recipe->credentials[i];
+        const struct recipe_option *last = recipe_option(recipe, credential->option->name);
+
+        if (recipe->config && text_equal(last->file, recipe->config))
+            add_option(arena, launch, last->name, arena_printf(arena, "$%s", credential->variable));
+    }
 }
 
 /* A lone node keeps the user's port. The rest of a node's place is taken from the user only when joining by hand. */
@@ -83,20 +131,29 @@ static void settle_place(struct arena *arena, struct launch *launch, struct find
     }
 }
 
+int swift_read_tables(struct arena *arena, const struct catalog *catalog, struct swift_tables *tables,
+                      struct error *err)
+{
+    tables->options.key_columns = tables->newer.key_columns = tables->renamed.key_columns = 2;
+    if (catalog_load_table(arena, catalog, "swift-options.tsv", &tables->options, err) < 0 ||
+        catalog_load_table(arena, catalog, "swift-newer.tsv", &tables->newer, err) < 0)
+        return -1;
+    return catalog_load_table(arena, catalog, "swift-renamed.tsv", &tables->renamed, err);
+}
+
 int swift_prepare(struct arena *arena, struct launch *launch, struct facts *facts, struct findings *out,
                   struct error *err)
 {
     const struct job *job = launch->job;
-    const char *outputs = text_or(launch->output_path, launch->outputs);
-    struct swift_tables *tables = &facts->swift_tables;
 
     if (!job->recipe)
         return 0;
-    tables->options.key_columns = tables->newer.key_columns = tables->renamed.key_columns = 2;
-    if (catalog_load_table(arena, launch->catalog, "swift-options.tsv", &tables->options, err) < 0 ||
-        catalog_load_table(arena, launch->catalog, "swift-newer.tsv", &tables->newer, err) < 0 ||
-        catalog_load_table(arena, launch->catalog, "swift-renamed.tsv", &tables->renamed, err) < 0)
+    if (swift_read_tables(arena, launch->catalog, &facts->swift_tables, err) < 0)
         return -1;
+    if (facts->surveyed)
+        facts->inherited = &facts->surveyed->variables;
+    else if (!launch->hosting.travels && !facts->host && !job->image)
+        facts->inherited = launch->env;
     facts->gpus = launch->gpus;
     facts->travels = launch->hosting.travels;
     facts->from_picture = launch->root;
@@ -105,9 +162,13 @@ int swift_prepare(struct arena *arena, struct launch *launch, struct facts *fact
     facts->added_variables = added.variables;
     env_merge(arena, &launch->variables, &added.variables);
     launch->options = added.options;
-    if (outputs && !job->recipe->partial && !recipe_option(job->recipe, "output_dir")) {
-        strings_add(arena, &launch->options, "--output_dir");
-        strings_add(arena, &launch->options, outputs);
+    check_output_dir(arena, launch, facts, out);
+    settle_output(arena, launch, facts, added.takes_options, out);
+    restore_credentials(arena, launch);
+    if (recipe_is_one_process(job) && launch->gpus > 1) {
+        findings_add(out, "one-process",
+                     "without NPROC_PER_NODE, ms-swift spreads one process's model over the %d GPUs", launch->gpus);
+        return 0;
     }
     /* With either variable, ms-swift would start one of Ray's drivers for each GPU. */
     if (recipe_uses_ray(job->recipe))

@@ -5,6 +5,9 @@
 #include "diagnose/findings.h"
 #include "platform/launch.h"
 
+int swift_read_tables(struct arena *arena, const struct catalog *catalog, struct swift_tables *tables,
+                      struct error *err);
+
 /*
  * It follows the survey, and does nothing for a job without a recipe. It adds to the launch's variables and options,
  * and says so in `out`.

@@ -37,7 +37,9 @@ static void restore(struct run *run, json_t *record)
 {
     run->adopted = record;
     run->nonce = text_or(json_text_at(record, "nonce"), "");
-    run->contents.fingerprint = run->contents.on_every_node = json_text_at(record, "job_fingerprint");
+    run->contents.fingerprint = json_text_at(record, "job_fingerprint");
+    run->contents.on_every_node =
+        text_or(json_text_at(json_object_get(record, "launch"), "node_fingerprint"), run->contents.fingerprint);
     run->launch.deployment = json_incref(json_object_get(record, "deployment"));
     run->launch.outputs = json_text_at(record, "outputs");
     run->findings = (struct findings){.arena = run->runs->arena, .catalog = run->runs->catalog};

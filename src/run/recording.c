@@ -74,6 +74,7 @@ json_t *recording_begin(const struct run *run)
     json_put(job, "files", job_contents_to_json(&run->contents));
     json_put(record, "job", job);
     json_put(record, "launch", launch_to_json(&arena, launch));
+    json_put_text(json_object_get(record, "launch"), "node_fingerprint", run->contents.on_every_node);
     json_put(record, "deployment", json_incref(launch->deployment));
     json_put(record, "attempts", json_array());
     json_put(record, "nodes", json_array());

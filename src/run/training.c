@@ -56,7 +56,8 @@ json_t *training_resume_plan(const struct launch *launch)
                   megatron, "lora", lora, "own", recipe_resumes_itself(recipe), "unseen", recipe->partial,
                   "no_optimizer", recipe_drops_optimizer(recipe), "no_rng", recipe_flag(recipe, "no_save_rng", false));
 
-    json_put(plan, "folder", option_bytes(&arena, recipe, "output_dir"));
+    const char *folder = text_or(launch->checkpoints, recipe_text(recipe, "output_dir", ""));
+    json_put_text(plan, "folder", utf8_from_latin1(&arena, folder));
     json_put(plan, "reference", has_reference_model(recipe) ? option_bytes(&arena, recipe, "model") : json_null());
     json_put(plan, "continues",
              megatron && !recipe_flag(recipe, "finetune", true) ? option_bytes(&arena, recipe, "model") : json_null());
@@ -92,6 +93,7 @@ void training_read_progress(const json_t *message, int node, struct progress *pr
         .seconds_per_step = real_at(message, "seconds_per_step"),
         .memory_gib = real_at(message, "memory_gib"),
         .not_finite_at = json_number_at(not_finite, "step"),
+        .ruined_rows = json_number_at(message, "ruined").value,
         .infinite = json_is_true(json_object_get(not_finite, "infinite")),
         .masked = json_is_true(json_object_get(not_finite, "masked")),
     };

@@ -10,7 +10,7 @@ import pytest
 from beds.polyaxon import GATEWAY, HOST, PROJECT, RUNS, TOKEN
 from beds.registry import OPEN, Registry
 from harness import QUICK, keeper_of, need, wait_for
-from trainers import assert_a_retry_continues
+from trainers import assert_a_retry_continues, travelling
 
 pytestmark = pytest.mark.platforms
 
@@ -330,3 +330,17 @@ def test_the_token_goes_to_an_agent_only_if_the_user_names_it(rocready, polyaxon
 
     polyaxon.break_requests({"match": "/tree", "answer": [200, '{"files": {"../escaped": 1}, "dirs": []}']})
     assert "no name of a file" in rocready("fetch", record["id"], "out").err
+
+
+def test_swifts_command_is_sent_with_its_credential_and_outlives_its_keeper(rocready, polyaxon):
+    gate = rocready.folder / "gate"
+    job = travelling(rocready, f"grep given-.*x arguments && until [ -e {gate} ]; do sleep 0.1; done")
+    job["env"]["NPROC_PER_NODE"] = "1"
+    run = submit(rocready, *QUICK, "--detach", **job, args=["--swanlab_secret", "given-secret{{x}}"]).json["id"]
+    rocready.wait_for_output(run, '"--swanlab_secret", "***"')
+    os.kill(keeper_of(run), signal.SIGKILL)
+    wait_for(lambda: not keeper_of(run), "the keeper's end")
+    gate.touch()
+    record = rocready.wait_for_end(run)
+    assert (record["exit_code"], [found for found in record["findings"] if found["severity"] == "error"]) == (0, [])
+    assert "given-secret" not in str(record) + rocready("logs", "--raw", run).out

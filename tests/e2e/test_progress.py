@@ -171,3 +171,27 @@ def test_a_script_whose_nodes_train_apart_is_warned(cluster):
     job = "command: [sh, -c, 'NODE_RANK=0 NNODES=1 NPROC_PER_NODE=1 exec $0 sft', swift]"
     record = run_nodes(cluster, job, *QUICK)[0].json
     assert [severity for severity, _ in said(record, "wrong-world-size")] == ["warning"]
+
+
+@pytest.mark.parametrize(("losses", "fails"), [("2 nan inf nan", True), ("2 nan nan", False), ("nan nan nan 2", False)])
+def test_a_recipe_whose_loss_never_comes_back_fails(rocready, losses, fails):
+    use_trainer(rocready)
+    result = rocready.job(recipe(retries=1, env={"TRAINER_LOSSES": losses}), *QUICK)
+    assert [severity for severity, _ in said(result.json, "loss-not-finite")] == ["error" if fails else "warning"]
+    assert (result.json["verdict"] == "fail", result.json["exit_code"], len(result.json["attempts"])) == (fails, 0, 1)
+
+
+@pytest.mark.parametrize(("more", "severity"), [({}, "error"), ({"reward": 1}, "warning")])
+def test_a_loss_of_0_may_be_grpos_own(rocready, more, severity):
+    use_trainer(rocready)
+    rocready.write("rows", "\n".join(row(step, loss=0, grad_norm="nan", **more) for step in (1, 2, 3)))
+    record = rocready.job(recipe(env={"TRAINER_THEN": "cat rows"}), *QUICK).json
+    assert said(record, "loss-not-finite") == [(severity, "the loss turned NaN at step 1")]
+
+
+@pytest.mark.parametrize(("size", "warned"), [("2", False), ("", True)])
+def test_a_world_size_that_was_never_logged_is_warned_of(rocready, size, warned):
+    use_trainer(rocready)
+    result = rocready.job(recipe(gpus=2, env={"TRAINER_SIZE": size}), *QUICK)
+    assert result.errors == []
+    assert ("nothing shows that 2 ranks trained together" in str(said(result.json, "not-checked"))) == warned

@@ -118,9 +118,39 @@ def test_a_container_has_swifts_image_and_shows_the_command(rocready, platform):
 def test_the_jobs_image_is_also_the_one_that_is_verified_and_built_on(rocready):
     rocready.write("job.yaml", PLAIN)
     assert "amdagi/modelscope:" in rocready("verify", "job.yaml", "--dry-run", "--on", "kubeflow").out
-    built = rocready("image", "job.yaml", "--dry-run").out
-    assert built.startswith("FROM docker.io/amdagi/modelscope:")
-    assert "\nENV NPROC_PER_NODE=auto\n" in built
+    assert rocready("image", "job.yaml", "--dry-run").out.startswith("FROM docker.io/amdagi/modelscope:")
+
+
+def start_image(rocready, job, *words, **variables):
+    """What ms-swift is given by the entry point of the job's image."""
+    text = rocready("image", rocready.write("job.yaml", job), "--dry-run").out
+    parts = dict(line.split(" ", 1) for line in text.splitlines() if line.startswith(("ENTRYPOINT", "CMD")))
+    command = [*json.loads(parts["ENTRYPOINT"]), *(words or json.loads(parts["CMD"]))]
+    return given(subprocess.check_output(command, env=rocready.env | variables, text=True))
+
+
+def test_an_images_entry_point_has_the_settings_the_place_and_the_outputs(rocready):
+    job = "swift: {command: megatron sft, args: {model: Qwen/Qwen3.5-35B-A3B, system: a '$b'}}\ngpu_model: MI300X\n"
+    names = ["NVTE_USE_GROUPED_GEMM_TRITON", "HSA_NO_SCRATCH_RECLAIM", "USE_MCORE_GDN", *FIVE[:3]]
+    own = ["--model", "Qwen/Qwen3.5-35B-A3B", "--system", "a '$b'"]
+    first = ["sft", "--gradient_accumulation_fusion", "false"]
+
+    bare = start_image(rocready, job)
+    assert bare["words"] == [*first, *own]
+    assert [bare["env"][name] for name in names] == ["1", "1", "1", "1", "auto", "0"]
+
+    run = {"PET_NNODES": "2", "PET_NODE_RANK": "1", "PET_NPROC_PER_NODE": "4", "ROCREADY_OUTPUT": "/o ut"}
+    seen = start_image(rocready, job + "env: {USE_MCORE_GDN: 0}", "--lr", "1", HSA_NO_SCRATCH_RECLAIM="0", **run)
+    assert seen["words"] == [*first, "--output_dir", "/o ut", *own, "--lr", "1"]
+    assert [seen["env"][name] for name in names] == ["1", "0", "0", "2", "4", "1"]
+
+
+def test_an_image_of_a_command_keeps_its_variables_and_its_arguments_can_be_replaced(rocready):
+    rocready.write("a.yaml", "model: m")
+    job = "command: [env, A=b c, swift, sft]\nargs: [a.yaml, --seed, 1]"
+    assert start_image(rocready, job, ROCREADY_OUTPUT="/out")["words"] == ["sft", "a.yaml", "--seed", "1"]
+    seen = start_image(rocready, job, "b.yaml")
+    assert (seen["words"], seen["env"]["A"], five(seen["env"])) == (["sft", "b.yaml"], "b c", [None] * 5)
 
 
 def kubeflow_container(rocready, submission):
@@ -252,7 +282,8 @@ def test_swifts_own_file_is_not_a_job(rocready):
         ("swift:\n  command: swift sft\n  config: list.yaml", "list.yaml:1: ms-swift's file is a mapping"),
         ("swift:\n  command: swift sft\n  config: token.yaml\n  args: {hub_token: x}", "token.yaml:2: ms-swift would"),
         ("swift:\n  command: swift sft\n  args: {hub_token: $T}", "list MODELSCOPE_API_TOKEN under `secrets`"),
-        (f"swift:\n  command: swift sft\n  args: {{swanlab_secret: {TOKEN}}}", "job.yaml:3: ms-swift would print"),
+        (f"swift:\n  command: swift sft\n  args: {{swanlab_secret: {TOKEN}}}", "as `swanlab_secret: $SWANLAB_SECRET`"),
+        (f"swift:\n  command: swift sft\n  args: {{swanlab_webhook_url: {TOKEN}}}", "job.yaml:3: swanlab_webhook_url"),
     ],
 )
 def test_bad_input(rocready, text, error):

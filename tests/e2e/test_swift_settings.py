@@ -184,7 +184,7 @@ def test_the_other_tables_name_real_options():
         ("nodes: 2", "cache-not-shared", "MODELSCOPE_CACHE is not set"),
         ("nodes: 2\nenv: {MODELSCOPE_CACHE: /c}", "cache-not-shared", "under none of the job's mounts"),
         ("nodes: 2\nenv: {MODELSCOPE_CACHE: /c/ms}\nmounts: {/c: 'pvc:cache'}", "cache-not-shared", None),
-        ("nodes: 2\nenv: {USE_HF: 1, HF_HOME: /c}\nmounts: {/c: 'pvc:cache'}", "cache-not-shared", None),
+        ("nodes: 2\nenv: {USE_HF: 1, HF_HOME: /c}\nmounts: {/c: 'pvc:cache'}", "cache-not-shared", "is not set"),
         ("nodes: 1", "cache-not-shared", None),
         ("args: [--dataset, absent.jsonl]", "missing-file", "absent.jsonl is not in"),
         ("args: [--dataset, large.jsonl]", "file-left-behind", "being over 32 MiB"),
@@ -212,3 +212,18 @@ def test_a_cache_on_the_machines_own_disk(rocready):
     words = ["--dry-run", "--cpu", "--nodes", "2", "--node-rank", "0", "--master", "127.0.0.1"]
     result = rocready.job("swift: {command: swift sft}", *words, env={"MODELSCOPE_CACHE": "/dev/shm/new"})
     assert said(result, "cache-not-shared") == ["MODELSCOPE_CACHE is /dev/shm/new, which is on this machine's own disk"]
+
+
+@pytest.mark.parametrize(("folder", "lost"), [("out", False), ("/data/out", False), ("/srv/out", True), ("../x", True)])
+def test_an_output_dir_that_a_container_here_would_lose(rocready, folder, lost):
+    job = f"swift: {{command: swift sft, args: {{output_dir: {folder}}}}}\nmounts: {{/data: .}}"
+    assert len(said(rocready.job(job, "--dry-run", "--cpu", "--on", "docker"), "swift-output")) == lost
+
+
+@pytest.mark.parametrize("image", [None, "a/b:1"])
+def test_on_slurm_the_shells_variables_count_outside_a_container(rocready, image):
+    job = {"swift": {"command": "megatron sft", "args": {"model": MOE}}, "nodes": 2}
+    shell = {TRITON: "0", "MODELSCOPE_CACHE": "/dev/shm/new"}
+    result = rocready.job(yaml.dump(job), "--dry-run", "--on", "slurm", *["--image", image] * bool(image), env=shell)
+    assert (f"{TRITON}=1" in result.json["submission"]) == bool(image)
+    assert ("is not set" if image else "own disk") in said(result, "cache-not-shared")[0]

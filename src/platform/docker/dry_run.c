@@ -2,6 +2,7 @@
 #include "platform/docker/docker.h"
 
 #include "base/env.h"
+#include "job/recipe_secrets.h"
 #include "platform/parcel.h"
 
 /* In a shell of its own, so that the login is gone before the job starts. */
@@ -56,7 +57,8 @@ const char *docker_script(struct arena *arena, const struct launch *launch, cons
     /* A line for each option, and one for the image and its command. */
     for (; !text_equal(words->items[at], image); at++)
         strings_add(arena, &lines, shell_quote(arena, words->items[at]));
-    strings_add(arena, &lines, shell_join(arena, &(struct strings){words->items + at, words->count - at}));
+    strings_add(arena, &lines,
+                recipe_shell_words(arena, launch->job, &(struct strings){words->items + at, words->count - at}));
 
     if (folders.count)
         strings_add(arena, &steps, arena_printf(arena, "mkdir -p %s", shell_join(arena, &folders)));

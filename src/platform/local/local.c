@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/process.h"
-#include "job/recipe.h"
+#include "job/recipe_secrets.h"
 #include "machine/visibility.h"
 #include "platform/survey.h"
 
@@ -209,7 +209,7 @@ static const char *render(struct arena *arena, const struct launch *launch, UNUS
         strings_add(arena, &lines,
                     arena_printf(arena, "%s=%s", env_name(arena, variables.items[i]),
                                  shell_quote(arena, env_value(variables.items[i]))));
-    strings_add(arena, &lines, arena_printf(arena, "exec %s\n", shell_join(arena, &command)));
+    strings_add(arena, &lines, arena_printf(arena, "exec %s\n", recipe_shell_words(arena, job, &command)));
     return strings_join(arena, &lines, " \\\n  ");
 }
 

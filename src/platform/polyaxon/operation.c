@@ -3,6 +3,7 @@
 
 #include "base/env.h"
 #include "base/json.h"
+#include "base/redact.h"
 #include "platform/parcel.h"
 #include "platform/pod.h"
 
@@ -103,13 +104,20 @@ static json_t *variables(const struct launch *launch, int attempt, const struct 
     for (size_t i = 0; i < all.count; i++)
         if (!text_starts(all.items[i], "ROCREADY_OUTPUT="))
             strings_add(&arena, &plain, all.items[i]);
+    for (size_t i = 0; i < secrets->count; i++) {
+        const char *value = polyaxon_sent_secret(launch->job, secrets->items[i]);
+
+        if (value)
+            env_set(&arena, &plain, secrets->items[i], launch->dry_run ? REDACTED : value);
+    }
 
     json_t *env = shield(pod_env(&plain));
     add_variable(env, "ROCREADY_OUTPUT", launch->output_path);
     if (launch->job->kind == JOB_VERIFY)
         add_variable(env, "ROCREADY_ECHO", POLYAXON_OUTPUTS_PATH "/" POLYAXON_ECHO);
     for (size_t i = 0; target->settings.secret && i < secrets->count; i++)
-        json_array_append_new(env, shield(pod_secret_variable(secrets->items[i], target->settings.secret)));
+        if (!env_get(&plain, secrets->items[i]))
+            json_array_append_new(env, shield(pod_secret_variable(secrets->items[i], target->settings.secret)));
 
     json_auto_t *packed = shield(pod_env(&pieces));
     json_array_extend(env, packed);

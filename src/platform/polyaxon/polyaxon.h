@@ -59,3 +59,6 @@ struct submission *polyaxon_submit(struct arena *arena, const struct launch *lau
                                    const struct observer *observer, struct error *err);
 void polyaxon_follow(struct submission *submission, struct event_base *loop);
 void polyaxon_stop(struct submission *submission, bool at_once);
+
+/* A secret that was written in ms-swift's command is sent as part of it. Returns its value, or NULL for any other. */
+const char *polyaxon_sent_secret(const struct job *job, const char *name);

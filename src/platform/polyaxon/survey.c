@@ -1,8 +1,10 @@
 /* What is settled before a launch: the project, presets, secrets and image, and what the server will make of them. */
 #include "platform/polyaxon/polyaxon.h"
 
+#include "base/env.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "job/recipe_secrets.h"
 #include "platform/image_choice.h"
 #include "platform/parcel.h"
 #include "platform/pod.h"
@@ -120,21 +122,40 @@ static int choose_outputs(const struct survey *survey, struct error *err)
     return 0;
 }
 
-/* Whoever can see a run can read its operation, so no value of a secret is ever put there. */
+const char *polyaxon_sent_secret(const struct job *job, const char *name)
+{
+    return job->had_swift ? NULL : recipe_secret(job, name);
+}
+
+/* Whoever can see a run can read its operation, so no other secret's value is put there. */
 static void check_secrets(const struct survey *survey)
 {
     struct arena *arena = survey->arena;
     const struct job *job = survey->launch->job;
     const struct polyaxon_settings *settings = &survey->target->settings;
+    struct strings unsent = {0};
+    bool given = false;
 
+    for (size_t i = 0; i < job->secrets.count; i++) {
+        const char *name = job->secrets.items[i];
+
+        if (polyaxon_sent_secret(job, name)) {
+            strings_add(arena, &survey->facts->ignored,
+                        arena_printf(
+                            arena, "Polyaxon shows %s to all who can see the run, like the rest of the command", name));
+            continue;
+        }
+        strings_add(arena, &unsent, name);
+        given |= env_get(&job->inline_secrets, name) != NULL;
+    }
     survey->facts->missing_secrets = (struct strings){0};
-    if (job->secrets.count && !settings->secret && !settings->connections.count)
+    if (unsent.count && !settings->secret && !settings->connections.count)
         strings_add(arena, &survey->facts->unsupported,
                     arena_printf(arena,
                                  "Polyaxon would show %s to all who can see the run; name the Kubernetes Secret that "
                                  "has it in `polyaxon.secret`, or a connection in `polyaxon.connections`",
-                                 strings_join(arena, &job->secrets, ", ")));
-    else if (job->inline_secrets.count)
+                                 strings_join(arena, &unsent, ", ")));
+    else if (given)
         strings_add(arena, &survey->facts->ignored,
                     "secrets come from the cluster, so the values that were given as variables are not sent");
     if (job->registry.password_env && !job->registry.pull_secret)
