@@ -23,8 +23,8 @@ TORCH_PYTHON = python=$$(scripts/torch-python.sh $(BUILD)/rocready cpu)
 AS_OWNER = $(if $(filter $(SUDO_UID),$(shell [ "$$(id -u)" = 0 ] && stat -c %u .)),sudo -u '$(SUDO_USER)')
 
 MAKEFLAGS += --no-print-directory
-.PHONY: install package test-hardware test-fresh
-.PHONY: all run test test-unit test-e2e test-platforms prefetch bed lint fuzz format docs pins bench clean
+.PHONY: all run install package test test-unit test-e2e test-platforms test-hardware test-fresh
+.PHONY: prefetch bed lint lint-quick tidy fuzz format docs pins bench clean
 
 all:
 	@scripts/packages.sh build
@@ -90,7 +90,9 @@ bed: all $(TOOLS)/ready prefetch
 	@scripts/fetch-peers.sh $(PEERS)
 	@$(TORCH_PYTHON) && PYTHONPATH=tests:tests/e2e exec $(TOOLS)/bin/python -B -m beds "$$python"
 
-lint: all $(TOOLS)/ready
+lint: lint-quick tidy
+
+lint-quick: all $(TOOLS)/ready
 	@scripts/packages.sh lint test
 	@echo clang-format && clang-format --dry-run --Werror $(C_FILES)
 	$(TOOLS)/bin/ruff format --check --quiet
@@ -99,6 +101,9 @@ lint: all $(TOOLS)/ready
 	$(TOOLS)/bin/python scripts/check_source.py
 	$(TORCH_PYTHON) && for source in probe scripts $(sort $(dir $(wildcard examples/*/*.py))); do \
 	    $(TOOLS)/bin/mypy --python-executable "$$python" $$source || exit; done
+
+tidy:
+	@scripts/packages.sh build lint test
 	@cmake -S . -B $(BUILD)/tidy --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug -DROCREADY_TESTS=ON >/dev/null
 	find src tests -name '*.c' | xargs -P $(JOBS) -n 8 clang-tidy --quiet -p $(BUILD)/tidy
 
