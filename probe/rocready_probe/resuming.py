@@ -126,6 +126,8 @@ class Resumption:
         # ms-swift would otherwise take the checkpoint for the reference model too.
         if self._plan["reference"] and (loader == "model" or "resume_only_model" in further):
             further["ref_model"] = _text(self._plan["reference"])
+        if self._plan["by_model"]:  # ms-swift names its folder after the model, which may now be the checkpoint
+            further["output_dir"] = self._folder
         options = {loader: checkpoint.path} | ({} if checkpoint.form == "trainer" else {"finetune": "false"})
         return options | {name: value for name, value in further.items() if name not in self._plan["given"]}
 

@@ -58,6 +58,7 @@ json_t *training_resume_plan(const struct launch *launch)
 
     const char *folder = text_or(launch->checkpoints, recipe_text(recipe, "output_dir", ""));
     json_put_text(plan, "folder", utf8_from_latin1(&arena, folder));
+    json_put(plan, "by_model", json_boolean(launch->checkpoints));
     json_put(plan, "reference", has_reference_model(recipe) ? option_bytes(&arena, recipe, "model") : json_null());
     json_put(plan, "continues",
              megatron && !recipe_flag(recipe, "finetune", true) ? option_bytes(&arena, recipe, "model") : json_null());

@@ -140,7 +140,7 @@ def test_checkpoints_stay_in_swifts_own_folder_and_are_found_there(rocready, mod
     assert "--output_dir" not in given(first.err)["words"]
     checkpoint = save(rocready.folder / "output/Base1.5/v0-x/checkpoint-2", TRAINER)
     words = given(rocready.run("--resume", first.json["id"], *QUICK).err)["words"]
-    assert words[-2:] == ["--resume_from_checkpoint", checkpoint]
+    assert words[-4:] == ["--resume_from_checkpoint", checkpoint, "--output_dir", f"{rocready.folder}/output/Base1.5"]
 
 
 def test_checkpoints_go_to_outputs_that_the_job_names(rocready):
