@@ -12,8 +12,6 @@ import os
 TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"
 ACCOUNT = "ROCREADY_BINDING"  # a rank's children find it set, and keep the CPUs that the rank gives them
 OWN_BINDING = ("OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
-# Enough for a rank and its data loader, however many more the machine has.
-PLENTY_OF_CPUS = 16
 
 
 def _read(path: str) -> str:
@@ -80,7 +78,7 @@ def _place(rank: int, ranks: int) -> tuple[set[int], str]:
     cpus = allowed & _parse_cpus(_read(f"/sys/devices/system/node/node{node}/cpulist"))
     threads = os.environ.get("OMP_NUM_THREADS", "")
     unbound_share = len(allowed) / ranks
-    needed = max(1, int(threads) if threads.isdigit() else 1, min(unbound_share / 2, PLENTY_OF_CPUS))
+    needed = max(1, int(threads) if threads.isdigit() else 1, unbound_share / 2)
     if len(cpus) / sum(nodes[other % len(nodes)] == node for other in range(ranks)) < min(needed, unbound_share):
         return set(), f"not bound: too few of the job's CPUs are on NUMA node {node}"
     return cpus, f"NUMA node {node}, CPUs {_format_cpus(cpus)}"

@@ -54,7 +54,7 @@ def _list(folder: str) -> list[str]:
 def settings(root: str = "") -> dict[str, str]:
     """The variables that RCCL will see. Clouds keep theirs in its files, which a variable of ours would outrank."""
     found = dict(os.environ)
-    for path in (found.get("NCCL_CONF_FILE") or os.path.expanduser("~/.rccl.conf"), "/etc/rccl.conf"):
+    for path in (found.get("NCCL_CONF_FILE", ""), os.path.expanduser("~/.rccl.conf"), "/etc/rccl.conf"):
         for name, _, value in (line.partition("=") for line in _read(root + path).splitlines()):
             if value and name.startswith("NCCL_"):
                 found.setdefault(name, value)
@@ -175,7 +175,9 @@ def _choose_ports(root: str, given: Mapping[str, str], notes: list[str]) -> list
         return give_up("too few have an IP address for RoCE v2")
     keep(lambda port: port.kind < LINK_LOCAL, "no IP address for RoCE v2")
     if any(port.gigabits >= usual for port in ports):
-        keep(lambda port: port.gigabits >= usual, f"slower than {usual:g} Gb/s")
+        # A GPU's own port that has trained slow may be its only way to its rail.
+        lacking = switches - {port.switch for port in ports if port.gigabits >= usual} if switches <= served else set()
+        keep(lambda port: port.gigabits >= usual or port.switch in lacking, f"slower than {usual:g} Gb/s")
 
     outward = _route(root, "0.0.0.0")[0]
     if outward and sum(outward not in port.gids.values() for port in ports) >= max(len(gpus), 1):

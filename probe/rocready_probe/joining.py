@@ -17,7 +17,7 @@ from .loop import Loop
 from .network import Link
 from .peers import Peers
 
-PROTOCOL = 2  # changes with the meetings that nodes hold, since one that is not held is waited for in vain
+PROTOCOL = 3  # changes with the meetings that nodes hold, since one that is not held is waited for in vain
 CONNECT_SECONDS = 2
 GREETING_SECONDS = 10
 RETRY_SECONDS = 0.25
@@ -26,6 +26,8 @@ REMINDER_SECONDS = 60
 REFUSING_SECONDS = 5
 MOST_NAMED = 8
 MOST_DIFFERENCES = 16
+# A node 0 that has yet to boot, or to be given its name, does not explain these.
+HOPELESS = ("route", "stranger", "foreign")
 
 
 class HindranceError(Exception):
@@ -43,6 +45,20 @@ def _shape(plan: Json) -> Json:
 def _hello(plan: Json) -> Json:
     about = {key: plan[key] for key in ("nonce", "attempt", "terms", "forced")}
     return {"hello": plan["node"], **_shape(plan), **about}
+
+
+def _differences(ours: Json, theirs: Json) -> Json:
+    """Of two nodes' terms, which src/job/terms.h describes."""
+    found = {}
+    for name in ours["literal"] | theirs["literal"]:
+        first, other = ours["literal"].get(name), theirs["literal"].get(name)
+        portable = ours["portable"].get(name), theirs["portable"].get(name)
+        if isinstance(first, list) and isinstance(other, list):
+            agreed = {at for at, (one, another) in enumerate(zip(*portable)) if one == another}
+            other = [first[at] if at in agreed else word for at, word in enumerate(other)]
+        if first != other and portable[0] != portable[1] and True not in portable:
+            found[name] = [first, other]
+    return dict(list(found.items())[:MOST_DIFFERENCES])
 
 
 def _dial(plan: Json) -> socket.socket:
@@ -77,6 +93,25 @@ class Joiner(Peers):
         if waited > self._next_remark.get(problem, self._plan["timeouts"]["quiet"]):
             self._next_remark[problem] = waited + max(waited, REMINDER_SECONDS)
             self._log.evidence(self._node, {"type": "hindrance", "problem": problem, "detail": detail, "interim": True})
+
+    def _persist(self, attempt: Callable[[], None]) -> None:
+        """Raises the last hindrance if the time to join runs out. Time for a platform to start node 0 is added to that
+        only while it seems not to have started, and not for a firewall, which waiting does not mend."""
+        limits = self._plan["timeouts"]
+        start = unstarted = hoped = time.monotonic()
+        while True:
+            try:
+                return attempt()
+            except HindranceError as error:
+                now = time.monotonic()
+                unstarted = now if error.problem in ("closed", "itself", "name") else unstarted
+                hoped = hoped if error.problem in HOPELESS else now
+                if limits["hopeless"] and now - hoped > limits["hopeless"]:
+                    raise Ending("refused", problem=error.problem, detail=error.detail) from None
+                if now > min(unstarted, start + limits["stagger"]) + limits["join"]:
+                    raise
+                self._remark(error.problem, error.detail)
+            self._loop.sleep(RETRY_SECONDS)
 
     def _greet(self, links: list[Link], receive: Callable[[Link, Json | None], None]) -> None:
         """Once node 0 has given its welcome, the link is in `links`, and `receive` is given what follows."""
@@ -135,20 +170,32 @@ class Hub(Joiner):
         with contextlib.suppress(OSError):
             self._links.append(Link(self._loop, listener.accept()[0], self._receive))
 
-    def _check_address(self) -> None:
-        """Node 0's own ranks go to the master's address too. One that is not this machine's may yet be forwarded."""
+    def _reach_self(self) -> None:
+        """An address that is not this machine's may yet be forwarded to it."""
         with contextlib.suppress(OSError, UnicodeError):
-            if any(map(network.is_own, network.resolve(self._plan["master"]))):
+            if self._refusal or any(map(network.is_own, network.resolve(self._plan["master"]))):
                 return
         try:
             self._greet([], lambda _link, _message: None)
         except HindranceError as error:
             own = [address for name, address in network.addresses() if name != "lo" and address[:5] != "fe80:"]
-            detail = f"{error.detail}\nthis machine has {', '.join(own) or 'no address'}"
-            problem = "name" if error.problem == "name" else "foreign"
-            if self._plan["needs_address"] and not self._plan["forced"]:
-                raise Ending("refused", problem=problem, detail=detail) from None
-            self._log.evidence(0, {"type": "hindrance", "problem": problem, "detail": detail, "interim": True})
+            error.detail += f"\nthis machine has {', '.join(own) or 'no address'}"
+            error.problem = "name" if error.problem == "name" else "foreign"
+            raise
+
+    def _check_address(self) -> None:
+        """Node 0's own ranks go to the master's address too."""
+        needed = self._plan["needs_address"] and not self._plan["forced"]
+        try:
+            if needed:
+                self._persist(self._reach_self)
+            else:
+                self._reach_self()
+        except HindranceError as error:
+            account = {"problem": error.problem, "detail": error.detail}
+            if needed:
+                raise Ending("refused", **account) from None
+            self._log.evidence(0, {"type": "hindrance", **account, "interim": True})
 
     def _all_have_come(self) -> bool:
         absent = self._absent()
@@ -196,7 +243,7 @@ class Hub(Joiner):
         return news
 
     def _objection(self, hello: Json) -> Json | None:
-        node, ours, theirs = hello["hello"], self._plan["terms"] or {}, hello.get("terms") or {}
+        node, terms = hello["hello"], self._plan["terms"]
         if hello.get("protocol") != PROTOCOL:
             return {"problem": "version"}
         for key, value in _shape(self._plan).items():
@@ -204,8 +251,7 @@ class Hub(Joiner):
                 return {"detail": f"node {node} was started with {key} = {hello.get(key)}, but node 0 with {value}"}
         if node not in self._absent():
             return {"detail": f"two machines were started as node {node}"}
-        names = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
-        differences = {name: [ours.get(name), theirs.get(name)] for name in names[:MOST_DIFFERENCES]}
+        differences = _differences(terms, hello["terms"]) if terms else {}
         account = {"problem": "job", "nodes": [node], "differences": differences}
         if differences and (self._plan["forced"] or hello["forced"]):
             self.report({"type": "hindrance", **account})
@@ -244,24 +290,10 @@ class Spoke(Joiner):
         self._news: dict[str, Json] = {}
 
     def connect(self) -> None:
-        """A machine that refuses is there, and its node may yet start. Waiting seldom mends anything else."""
-        limits, start = self._plan["timeouts"], time.monotonic()
-        hopeless: float | None = limits["hopeless"]
-        hoped = start  # when the hub last seemed only not to have started
-        while True:
-            try:
-                self._greet(self._links, self._receive)
-                return
-            except HindranceError as error:
-                now, account = time.monotonic(), {"problem": error.problem, "detail": error.detail}
-                if error.problem in ("closed", "itself") or (error.problem == "name" and hopeless is None):
-                    hoped = now
-                elif hopeless is not None and now - hoped > hopeless:
-                    raise Ending("refused", **account) from None
-                if now > min(hoped, start + limits["stagger"]) + limits["join"]:
-                    raise Ending("missing", nodes=[0], **account) from None
-                self._remark(**account)
-            self._loop.sleep(RETRY_SECONDS)
+        try:
+            self._persist(lambda: self._greet(self._links, self._receive))
+        except HindranceError as error:
+            raise Ending("missing", nodes=[0], problem=error.problem, detail=error.detail) from None
 
     def confer(self, name: str, offer: Any, _decide: Callable[[dict[int, Any]], Json]) -> Json:
         self._send({"meet": name, "offer": offer})

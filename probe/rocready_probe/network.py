@@ -17,6 +17,7 @@ from .loop import Loop
 
 # Where the address is in a struct sockaddr, and its size.
 ADDRESS_PLACES: dict[int, tuple[int, int]] = {socket.AF_INET: (4, 4), socket.AF_INET6: (8, 16)}
+IFF_RUNNING = 0x40
 LONGEST_LINE = 4 << 20
 
 
@@ -47,7 +48,7 @@ class _Entry(ctypes.Structure):
     )
 
 
-def addresses() -> list[tuple[str, str]]:
+def addresses(*, running: bool = False) -> list[tuple[str, str]]:
     """Each of this node's addresses after its interface, in the order in which gloo and RCCL search them."""
     libc, first, found = ctypes.CDLL(None), ctypes.c_void_p(), []
     if libc.getifaddrs(ctypes.byref(first)) != 0:
@@ -56,7 +57,7 @@ def addresses() -> list[tuple[str, str]]:
     while at:
         entry = _Entry.from_address(at)
         family = ctypes.c_ushort.from_address(entry.address).value if entry.address else 0
-        if family in ADDRESS_PLACES:
+        if family in ADDRESS_PLACES and (entry.flags & IFF_RUNNING or not running):
             offset, size = ADDRESS_PLACES[family]
             address = socket.inet_ntop(family, ctypes.string_at(entry.address + offset, size))
             found.append((os.fsdecode(entry.name), address))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import socket
+import time
 
 from . import Ending, Json, fabric, network
 from .loop import Loop
@@ -15,6 +16,7 @@ from .peers import Peers
 # Time for a connection's first packet to be sent three times.
 KNOCK_SECONDS = 5
 KNOCKS_AT_ONCE = 128
+RETRY_SECONDS = 0.5
 MOST_NAMED = 4
 
 
@@ -41,7 +43,8 @@ def _choose(peers: Peers) -> dict[str, str]:
 def _offered_address(variable: str, settings: dict[str, str]) -> str | None:
     """The one that the library will tell the other ranks."""
     names, family = settings[variable], settings.get("NCCL_SOCKET_FAMILY")
-    for name, address in network.addresses():
+    # Newer versions of NCCL pass over an interface with no carrier, so those come last.
+    for name, address in network.addresses(running=variable == "NCCL_SOCKET_IFNAME") + network.addresses():
         if variable == "GLOO_SOCKET_IFNAME":
             if name == names.partition(",")[0]:
                 return address
@@ -104,7 +107,10 @@ def _find_closed(plan: Json, loop: Loop, peers: Peers, settings: dict[str, str],
         doors = hub["doors"]
         if plan["checks"] and store not in doors and not store["address"].startswith("fe80:"):
             doors.append(store)
-    return peers.confer("knocked", {"closed": _try(plan["node"], loop, doors), "forced": plan["forced"]}, collect)
+    deadline = time.monotonic() + plan["timeouts"]["policy"]
+    while (closed := _try(plan["node"], loop, doors)) and time.monotonic() < deadline:
+        loop.sleep(RETRY_SECONDS)
+    return peers.confer("knocked", {"closed": closed, "forced": plan["forced"]}, collect)
 
 
 def settle_paths(plan: Json, loop: Loop, peers: Peers) -> None:

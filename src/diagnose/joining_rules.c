@@ -16,14 +16,15 @@ static const struct problem {
     const char *platform_fix; /* where a platform joins the nodes, if that makes a difference */
 } problems[] = {
     {"name", "the master's name does not resolve",
-     "Check how --master is spelt, or give node 0's IP address. If the name is yet to be made, set `join_timeout`.",
+     "Check how --master is spelt, or give node 0's IP address. A name that is yet to be made is awaited for "
+     "`join_timeout`.",
      "Node 0 may still be starting. If it is running, the cluster's DNS is at fault."},
     {"route", "this machine has no route to the master's address",
      "Give --master an address of node 0 on a network that this machine is on; `ip route get ADDRESS` tells.",
      "Check that the cluster's machines can reach each other by the address that node 0's name has."},
     {"silent", "nothing answers at the master's address",
-     "Check that --master is node 0's address, and that no firewall drops that port. If the machine is yet to boot, "
-     "set `join_timeout`.",
+     "Check that --master is node 0's address, and that no firewall drops that port. A machine that is booting is "
+     "awaited for `join_timeout`.",
      PLATFORM_FIREWALL},
     {"closed", "the master's port is closed",
      "Start node 0, with the same --master. If it is running, this is not its address or port, or a firewall rejects "
@@ -46,7 +47,8 @@ static const struct problem {
      "Allow all TCP between the nodes, in both directions: gloo and RCCL listen on ports that the kernel picks.",
      PLATFORM_FIREWALL},
     {"interface", "a node's ranks would listen where the others cannot reach them",
-     "Name an interface whose first address the other nodes can reach, or unset the variable to have one chosen.",
+     "Name an interface whose first address the other nodes can reach. If the variable is unset, one is chosen; if it "
+     "is empty, gloo or RCCL chooses.",
      NULL},
     {"version", "the nodes have different versions of rocready", "Install the same version on every node.", NULL},
 };

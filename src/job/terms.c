@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/env.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "job/keys.h"
 
 #include <fnmatch.h>
@@ -10,11 +11,18 @@
 
 enum { DIGEST_DIGITS = 12 };
 
+/* What is one node's own. Where a pointer to it is NULL, words stay as they are. */
+struct place {
+    const char *rank;
+    const char *folder;
+};
+
 static bool is_of_one_machine(const char *variable)
 {
     static const char *const patterns[] = {
-        "*_SOCKET_IFNAME",   "NCCL_IB_HCA", "NCCL_IB_GID_INDEX", "NCCL_DEBUG*",
-        "*_VISIBLE_DEVICES", "*NODE_RANK",  "*MASTER_ADDR",      "*_HOST_IP",
+        "*_SOCKET_IFNAME", "NCCL_IB_HCA",     "NCCL_IB_GID_INDEX", "NCCL_TOPO_FILE",
+        "NCCL_DEBUG*",     "UCX_NET_DEVICES", "*_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
+        "*NODE_RANK",      "*MASTER_ADDR",    "*_HOST_IP",
     };
 
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
@@ -23,21 +31,37 @@ static bool is_of_one_machine(const char *variable)
     return false;
 }
 
-/* In `--node-rank 1` or `--machine_rank=1`, the number gives way to a word that is the same on all nodes. */
-static json_t *without_rank(struct arena *arena, const json_t *list, int node)
+static bool is_like(const char *name, const char *pattern)
 {
-    struct strings words = json_to_strings(arena, list);
-    const char *rank = arena_printf(arena, "%d", node);
+    return fnmatch(pattern, name, FNM_CASEFOLD) == 0;
+}
 
-    for (size_t i = 0; i < words.count; i++) {
-        const char *word = words.items[i];
+/* A word may be NAME=VALUE, or else the value of the one `before` it. */
+static const char *spell(struct arena *arena, const struct place *place, const char *before, const char *word)
+{
+    if (!place)
+        return word;
 
-        if (i > 0 && text_equal(word, rank) && fnmatch("-*rank", words.items[i - 1], 0) == 0)
-            words.items[i] = "RANK";
-        else if (fnmatch(arena_printf(arena, "-*rank=%d", node), word, 0) == 0)
-            words.items[i] = arena_printf(arena, "%.*sRANK", (int)(strlen(word) - strlen(rank)), word);
-    }
-    return json_from_strings(&words);
+    const char *equals = strrchr(word, '=');
+    const char *name = equals ? arena_copy(arena, word, (size_t)(equals - word)) : before;
+    bool names_rank = is_like(name, "*rank") || is_like(name, "*node?id") || is_like(name, "*node?index");
+
+    if ((names_rank && text_equal(equals ? equals + 1 : word, place->rank)) || is_like(name, "*master?addr"))
+        return arena_printf(arena, "%s=OWN", name);
+    return text_replace(arena, word, place->folder, "FOLDER");
+}
+
+/* A script for `sh -c` is taken apart too. */
+static json_t *spell_words(struct arena *arena, const struct place *place, const json_t *list)
+{
+    const struct strings whole = json_to_strings(arena, list);
+    const char *line = text_replace(arena, strings_join(arena, &whole, " "), "\n", " ");
+    const struct strings words = text_split(arena, line, ' ');
+    struct strings spelt = {0};
+
+    for (size_t i = 0; whole.count && i < words.count; i++)
+        strings_add(arena, &spelt, spell(arena, place, i ? words.items[i - 1] : "", words.items[i]));
+    return json_from_strings(&spelt);
 }
 
 static void put_digest(struct arena *arena, json_t *terms, const char *name, const char *digest)
@@ -59,7 +83,7 @@ static void put_files(struct arena *arena, json_t *terms, const struct job_conte
                  json_incref(digest));
 }
 
-json_t *job_terms(const struct job *job, const struct job_contents *contents, int node)
+static json_t *spell_terms(const struct job *job, const struct job_contents *contents, const struct place *place)
 {
     cleanup_arena struct arena arena = {0};
     json_auto_t *asked = keys_write(job, true);
@@ -74,20 +98,32 @@ json_t *job_terms(const struct job *job, const struct job_contents *contents, in
     json_object_del(asked, "gpus");
     json_object_foreach (asked, key, value) {
         if (json_is_array(value))
-            json_put(terms, key, without_rank(&arena, value, node));
+            json_put(terms, key, spell_words(&arena, place, value));
         else if (json_is_string(value))
             json_put(terms, key, json_pack("[O]", value));
         else
             put_digest(&arena, terms, key, digest_json(&arena, value));
     }
     for (size_t i = 0; i < job->env.count; i++) {
-        const char *entry = job->env.items[i];
-        const char *name = env_name(&arena, entry);
+        const char *name = env_name(&arena, job->env.items[i]);
+        const char *entry = spell(&arena, place, "", job->env.items[i]);
 
         if (!is_of_one_machine(name))
             put_digest(&arena, terms, arena_printf(&arena, "the variable %s", name),
                        digest_bytes(&arena, entry, strlen(entry)));
     }
     put_files(&arena, terms, contents);
+    /* A node that has a job file of its own takes this one for an ordinary file. */
+    if (place && job->file)
+        json_put(terms, arena_printf(&arena, "the file %s", path_name(job->file)), json_true());
     return terms;
+}
+
+json_t *job_terms(const struct job *job, const struct job_contents *contents, int node)
+{
+    cleanup_arena struct arena arena = {0};
+    const struct place place = {arena_printf(&arena, "%d", node), job->folder};
+
+    return must_have(json_pack("{so so}", "literal", spell_terms(job, contents, NULL), "portable",
+                               spell_terms(job, contents, &place)));
 }

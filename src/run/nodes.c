@@ -10,6 +10,8 @@ enum {
     PLATFORM_QUIET_SECONDS = 15,
     /* How long to bear with what a late node 0 does not explain, in case it is a passing fault of DNS or a switch. */
     HOPELESS_SECONDS = 10,
+    /* A network policy takes a while to let a new pod in. */
+    POLICY_SECONDS = 15,
 };
 
 void nodes_put_plan(json_t *plan, const struct run *run, int attempt)
@@ -24,6 +26,7 @@ void nodes_put_plan(json_t *plan, const struct run *run, int attempt)
 
     json_put(timeouts, "quiet", json_integer(by_hand ? QUIET_SECONDS : PLATFORM_QUIET_SECONDS));
     json_put(timeouts, "hopeless", patient ? json_null() : json_integer(HOPELESS_SECONDS));
+    json_put(timeouts, "policy", json_integer(by_hand ? 0 : POLICY_SECONDS));
     json_put(plan, "terms", by_hand ? job_terms(job, &run->contents, launch->joining.node) : json_null());
     json_put(plan, "forced", json_boolean(launch->force));
     json_put(plan, "needs_address", json_boolean(has_collectives));

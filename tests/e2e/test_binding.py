@@ -2,9 +2,11 @@
 
 import os
 import re
+import subprocess
+import sys
 
 import pytest
-from harness import need
+from harness import PROJECT, need
 from machines import MI300X, Machine, enter, use_standin
 
 CPUS = sorted(os.sched_getaffinity(0))[:2]
@@ -108,6 +110,36 @@ def test_a_rank_that_may_use_both_gpus_is_not_bound(rocready, machine):
 def test_ranks_are_not_crowded_onto_one_cpu(rocready, machine):
     machine.put(f"{machine.pci(0)}/numa_node", 0)
     assert cpus_of(launch(rocready)) == [CPUS, CPUS]
+
+
+@pytest.mark.parametrize(
+    ("numa_nodes", "homes", "partitions", "ranks", "expected"),
+    [
+        (2, [0, 0, 0, 0, 1, 1, 1, 1], 1, 8, ["0-95"] * 4 + ["96-191"] * 4),
+        (2, [0, 1], 1, 1, ["0-95"]),
+        (8, [0, 0, 3, 3, 4, 4, 7, 7], 1, 8, [cpus for cpus in ("0-23", "72-95", "96-119", "168-191") for _ in "12"]),
+        (8, [0, 7], 1, 1, [None]),  # it would lose seven eighths of the machine
+        (2, [0, 1], 8, 16, ["0-95"] * 8 + ["96-191"] * 8),
+    ],
+    ids=["two sockets", "one GPU", "NPS4", "one GPU on NPS4", "CPX"],
+)
+def test_ranks_on_192_cpus(rocready, tmp_path, numa_nodes, homes, partitions, ranks, expected):
+    """This machine has too few CPUs to bind to, so the choice alone is asked for."""
+    machine, width = Machine(tmp_path / "machine", *[MI300X] * len(homes), partitions=partitions), 192 // numa_nodes
+    for node in range(numa_nodes):
+        machine.put(f"sys/devices/system/node/node{node}/cpulist", f"{node * width}-{(node + 1) * width - 1}")
+    for gpu, home in enumerate(homes):
+        machine.put(f"{machine.pci(gpu)}/numa_node", home)
+    enter(rocready, machine.root)
+    ask = f"""
+import os, runpy
+os.sched_getaffinity = lambda _: set(range(192))
+place = runpy.run_path("{PROJECT}/probe/rocready_probe/binding.py")["place"]
+for rank in range({ranks}): print(place(rank, {ranks})[1])
+"""
+    env = {"PATH": os.environ["PATH"], "ROCR_VISIBLE_DEVICES": ",".join(map(str, range(ranks)))}
+    accounts = subprocess.check_output([*rocready.prefix, sys.executable, "-c", ask], env=env, text=True, timeout=60)
+    assert [line.partition(", CPUs ")[2] or None for line in accounts.splitlines()] == expected
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,14 @@ def test_storage_as_fast_as_the_gpus_own_ports_is_told_by_its_place(foresee, mac
     assert foresee(*[{"behind": switch} for switch in switches])["NCCL_IB_HCA"] == "=mlx5_0,mlx5_1"
 
 
+def test_a_gpu_keeps_its_only_port_though_that_has_trained_slow(foresee, machine):
+    switches = [f"pci0000:{bus}/0000:{bus}:01.1/0000:{bus + 1}:00.0" for bus in (20, 40)]
+    for gpu in range(2):
+        machine.move_behind(machine.address(gpu), switches[gpu])
+    adapters = [{"behind": switches[0]}, {"behind": switches[1], "rate": 200}, {"behind": switches[0], "rate": 25}]
+    assert foresee(*adapters)["NCCL_IB_HCA"] == "=mlx5_0,mlx5_1"
+
+
 def test_one_port_of_two_is_named_by_number(foresee, machine):
     machine.add_adapter("mlx4_0", port=1, **DOWN)
     machine.add_adapter("mlx4_0", port=2)
@@ -113,6 +121,8 @@ def test_what_the_user_or_the_site_set_stands(foresee, machine):
     assert foresee(NCCL_IB_DISABLE="1", **own) == {}
     machine.put("etc/rccl.conf", "NCCL_IB_HCA=mlx5_0\nNCCL_IB_GID_INDEX=1")
     assert foresee(**own) == {}
+    machine.put("home/me/.rccl.conf", "NCCL_SOCKET_IFNAME=eno1")  # older versions know no NCCL_CONF_FILE
+    assert foresee(HOME="/home/me", NCCL_CONF_FILE="/none") == {"GLOO_SOCKET_IFNAME": "bond0.7"}
 
 
 def test_each_node_gives_its_ranks_its_own_choice_and_all_record_it(tmp_path):

@@ -3,11 +3,12 @@
 import contextlib
 import subprocess
 import sys
+import time
 
 import pytest
 import yaml
 from harness import QUICK, finish, wait_for
-from machines import Cluster, Network
+from machines import MI300X, Cluster, Machine, Network, enter, use_standin
 
 JOB = "command: [touch, started]\nnodes: 2\n"
 # A script runs under torchrun, so its nodes must reach each other. None of these gets as far as starting it.
@@ -62,50 +63,105 @@ def test_force_on_one_node_starts_different_jobs_with_a_warning(pair):
     assert started(pair) == [True, True]
 
 
-def test_a_node_s_own_rank_and_interface_are_no_difference(pair):
-    job = "command: [true, --node-rank, {0}, --machine_rank={0}]\nnodes: 2\nenv: {{GLOO_SOCKET_IFNAME: cable{0}}}\n"
-    for process in [pair.start(0, job.format(0), *QUICK, "--gpus", "1"), pair.start(1, job.format(1), *QUICK)]:
+def start_own_jobs(pair, job, *words):
+    """Each node has both nodes' job files, and runs its own."""
+    for node in pair.nodes:
+        node.env["TOKEN"] = f"the secret of {node.folder.name}"
+        for rank, each in enumerate(pair.nodes):
+            node.write(f"job{rank}.yaml", job.format(rank=rank, folder=each.folder) + "nodes: 2\n")
+    place = ["--json", *QUICK, *words, "--master", FIRST, "--node-rank"]
+    return [node.start("run", f"job{rank}.yaml", *place, str(rank)) for rank, node in enumerate(pair.nodes)]
+
+
+def test_what_is_one_node_s_own_is_no_difference(pair):
+    job = """
+command: [sh, -c, "true --node_rank={rank} --lora_rank 0 --lora_rank 1\\ntrue NODE_ID={rank}"]
+args: [--node-rank, {rank}, --master_addr, host{rank}, --data, {folder}/data, /{folder}]
+env: {{GLOO_SOCKET_IFNAME: cable{rank}, GROUP_RANK: {rank}, LORA_RANK: 1, PYTHONPATH: {folder}/lib}}
+secrets: [TOKEN]
+files: [.]
+"""
+    for process in start_own_jobs(pair, job):
         assert finish(process).outcome == (2, "unknown", [])
 
 
-def test_a_wrong_address_ends_the_wait_but_a_late_node_0_does_not(tmp_path):
+def test_a_real_difference_is_told_from_those_beside_it(pair):
+    for node, ending in zip(pair.nodes, ["\n", "\r\n"]):
+        (node.folder / "a.py").write_bytes(f"pass{ending}".encode())
+    job = "command: [sh, -c, 'true --node-rank {rank} --epochs {rank}']\nenv: {{FP8: {rank}}}\n"
+    for process in start_own_jobs(pair, job):
+        assert only_error(finish(process))[2][-3:] == [
+            "command: `--epochs 0` on node 0, but `--epochs 1` on node 1",
+            "the variable FP8 differs between node 0 and node 1",
+            "the file a.py differs between node 0 and node 1",
+        ]
+
+
+def test_a_wrong_address_is_named_and_ends_the_wait_unless_a_late_node_0_explains_it(tmp_path):
     """All at once, since each takes seconds."""
-    cases = {
-        "no-such-node.invalid": "the master's name does not resolve",
-        "10.231.8.1": "this machine has no route to the master's address",
-        Network.ADDRESSES[5]: "nothing answers at the master's address",
-        f"{FIRST}:8000": "another program has the master's port",
+    unborn, job = Network.ADDRESSES[5], JOB.replace("2", "3")
+    hopeless = {
+        ("1", "10.231.8.1"): "this machine has no route to the master's address",
+        ("1", f"{FIRST}:8000"): "another program has the master's port",
+        ("0", f"{FIRST}:8001"): "the master's address does not lead to node 0",
     }
-    with Cluster(tmp_path, hosts=[0, 1, 1]) as cluster:
-        late, patient, wrong = cluster.nodes
+    with Cluster(tmp_path, hosts=[0, 1, 1, 1]) as cluster:
+        wrong = cluster.nodes[3]
+        wrong.write("a.py", "")
+        words = ["run", "--json", *QUICK, wrong.write("job.yaml", SCRIPT), "--node-rank"]
         server = [sys.executable, "-m", "http.server", "--bind", FIRST, "8000"]
-        with subprocess.Popen([*cluster.network.prefix(0), *server], cwd=late.folder) as stranger:
+        with subprocess.Popen([*cluster.network.prefix(0), *server], cwd=wrong.folder) as stranger:
             try:
-                waiting = cluster.start(1, JOB, *QUICK)
-                wait_for(lambda: "is closed" in patient("logs", patient.newest()).err, "word of the wait")
-                words = ["run", "--json", *QUICK, "--node-rank", "1", wrong.write("job.yaml", JOB), "--master"]
-                results = [finish(process) for process in [wrong.start(*words, master) for master in cases]]
+                waiting = [cluster.start(1, job, *QUICK), cluster.start(2, job, *QUICK, master=unborn)]
+                nameless = [wrong.start(*words, rank, "--master", "no-such-node.invalid:8002") for rank in "01"]
+                doomed = [wrong.start(*words, rank, "--master", master) for rank, master in hopeless]
+                results = [finish(process) for process in doomed]
             finally:
                 stranger.terminate()
-        for (master, summary), result in zip(cases.items(), results):
+        for ((_, master), summary), result in zip(hopeless.items(), results):
             assert (result.status, *only_error(result)[:2]) == (1, "rendezvous", summary)
             assert result.errors[0]["evidence"][0].startswith(master.partition(":")[0] + ", port ")
             assert "--master" in result.errors[0]["fix"]
+        assert results[2].errors[0]["evidence"][1] == f"this machine has {SECOND}"
 
-        assert finish(cluster.start(0, JOB, *QUICK)).outcome == (2, "unknown", [])
-        result = finish(waiting)
-        assert result.outcome == (2, "unknown", [])
-        assert f"the master's port is closed ({FIRST}, port 29500: Connection refused) [rendezvous]" in result.err
-        assert "fix: Start node 0" in result.err
+        cluster.network.ip(0, f"address add {unborn}/29 dev cable0")
+        assert finish(cluster.start(0, job, *QUICK)).outcome == (2, "unknown", [])
+        closed, silent = map(finish, waiting)
+        assert [closed.outcome, silent.outcome] == [(2, "unknown", [])] * 2
+        assert f"the master's port is closed ({FIRST}, port 29500: Connection refused) [rendezvous]" in closed.err
+        assert "fix: Start node 0" in closed.err
+        assert f"nothing answers at the master's address ({unborn}, port 29500" in silent.err
+        for process in nameless:
+            assert process.poll() is None
+            process.terminate()
+            assert "the master's name does not resolve (no-such-node.invalid, port 8002" in finish(process).err
 
 
-def test_node_0_sees_that_the_master_is_another_machine(pair):
-    [result] = pair.run([0], SCRIPT, *QUICK, master=SECOND)
-    assert only_error(result) == (
-        "rendezvous",
-        "the master's address does not lead to node 0",
-        [f"{SECOND}, port 29500: Connection refused", f"this machine has {FIRST}"],
-    )
+def test_a_node_0_whose_address_comes_late_waits_for_it(pair):
+    """The refusal at the end shows that it was still there to be reached."""
+    late = Network.ADDRESSES[5]
+    pair.network.ip(0, f"route add prohibit {late}")
+    first = pair.start(0, SCRIPT + "join_timeout: 1m\n", *QUICK, master=late)
+    await_node_0(pair)
+    pair.network.ip(0, f"address add {late}/29 dev cable0")
+    other = pair.start(1, SCRIPT.replace("2", "3"), *QUICK, master=late)
+    for process in (first, other):
+        assert only_error(finish(process))[1] == "node 1 was started with nodes = 3, but node 0 with 2"
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_two_machines_with_one_rank_are_both_told(tmp_path, rank):
+    with Cluster(tmp_path, hosts=[0, 1, 1]) as cluster:
+        job, twin = JOB.replace("2", "3"), cluster.nodes[2]
+        processes = [cluster.start(each, job, *QUICK) for each in range(rank + 1)]
+        await_node_0(cluster)
+        place = ["--node-rank", str(rank), "--master", FIRST]
+        processes.append(twin.start("run", "--json", *QUICK, twin.write("job.yaml", job), *place))
+        if rank == 0:  # node 0 stays until as many as it expects have heard the reason
+            assert only_error(finish(processes.pop()))[1] == "two machines were started as node 0"
+            processes.append(cluster.start(1, job, *QUICK))
+        for process in processes:
+            assert only_error(finish(process))[1] == f"two machines were started as node {rank}"
 
 
 def test_a_taken_port_is_named(pair):
@@ -140,6 +196,23 @@ def test_an_interface_that_leads_nowhere_stops_ranks_but_only_warns_a_plain_comm
     assert started(pair) == [True, True]
 
 
+def test_an_interface_with_no_carrier_is_not_taken_for_rccl_s(pair, tmp_path):
+    for rank, node in enumerate(pair.nodes):
+        pair.network.ip(rank, "link add name cable_out up type veth peer name far")
+        pair.network.ip(rank, f"address add 10.231.9.{rank + 1}/32 dev cable_out")
+        # The kernel lists interfaces as they were made, so the address moves to a newer one.
+        pair.network.ip(rank, f"address flush dev cable{rank}")
+        pair.network.ip(rank, "link add name wire index 200 up type bridge")
+        pair.network.ip(rank, f"link set cable{rank} master wire")
+        pair.network.ip(rank, f"address add {Network.ADDRESSES[rank]}/29 dev wire")
+        enter(node, Machine(tmp_path / f"machine{rank}", MI300X).root)
+        node.prefix = pair.network.prefix(rank) + node.prefix
+        use_standin(node, 1)
+    for result in pair.run([0, 1], JOB + "env: {NCCL_SOCKET_IFNAME: 'cable,wire'}\n", "--no-verify"):
+        assert "rendezvous" not in [finding["cause"] for finding in result.json["findings"]]
+    assert started(pair) == [True, True]
+
+
 def test_a_node_that_speaks_an_older_protocol_is_told_so(pair):
     first = pair.start(0, JOB, *QUICK)
     greet = f"""
@@ -152,7 +225,7 @@ print(json.loads(link.makefile().readline())["refused"])
     assert only_error(finish(first))[1] == told.strip() == "the nodes have different versions of rocready"
 
 
-def test_a_platform_s_node_0_turns_away_a_node_of_another_run(pair):
+def test_a_platform_s_node_0_outlasts_a_node_of_another_run_and_a_late_network_policy(pair):
     """The pods are Polyaxon's, whose dry run has all that they need."""
     here = pair.nodes[0]
     here.env["POLYAXON_HOST"] = "http://127.0.0.1:1"
@@ -173,5 +246,11 @@ def test_a_platform_s_node_0_turns_away_a_node_of_another_run(pair):
         await_node_0(pair)
         [stray] = pair.run([1], JOB + "join_timeout: 1s\n", *QUICK)
         assert only_error(stray)[2] == [f"{FIRST}, port 29500: something answers there, but not as this job's node 0"]
-        for rank, result in enumerate(map(finish, [first, start_pod(1)])):
-            assert (result.status, f'"GLOO_SOCKET_IFNAME":"cable{rank}"' in result.out) == (0, True)
+        pair.network.ip(0, "rule add priority 2 ipproto tcp prohibit")
+        pair.network.ip(0, "rule add priority 1 ipproto tcp sport 29500 lookup main")
+        second = start_pod(1)
+        assert any(b'"GLOO_SOCKET_IFNAME":"cable0"' in line for line in first.stdout)
+        time.sleep(0.5)  # for the first try to fail
+        pair.network.ip(0, "rule del priority 2")
+        for result in map(finish, [first, second]):
+            assert (result.status, "hindrance" in result.out) == (0, False)
