@@ -148,20 +148,31 @@ static void read_gpu(const struct evidence *evidence, const json_t *message, str
     }
 }
 
+/* These are negated and added up. A status that no process can have is unknown, which is never a success. */
+static struct number status_at(const json_t *message, const char *key)
+{
+    return number_within(json_number_at(message, key), -INT32_MAX, INT32_MAX);
+}
+
+static struct number time_at(const json_t *message, const char *key)
+{
+    return number_within(json_number_at(message, key), 0, INT64_MAX >> 16);
+}
+
 static struct ending read_ending(struct arena *arena, const json_t *message)
 {
     const json_t *nodes = json_object_get(message, "nodes");
     const json_t *silent = json_object_get(message, "silent");
     struct ending ending = {
         .reason = end_reason_from_name(json_text_at(message, "reason")),
-        .status = json_number_at(message, "status"),
+        .status = status_at(message, "status"),
         .detail = json_copy_text_at(arena, message, "detail"),
         .hindrance = nodes_read_hindrance(arena, message),
         .tail = json_copy_text_at(arena, message, "tail"),
-        .at = json_number_at(message, "at"),
+        .at = time_at(message, "at"),
         .memory_kills = json_number_at(message, "memory_kills"),
-        .milliseconds = json_number_at(message, "milliseconds"),
-        .check_status = json_number_at(message, "check_status"),
+        .milliseconds = time_at(message, "milliseconds"),
+        .check_status = status_at(message, "check_status"),
     };
 
     for (size_t i = 0; i < json_array_size(nodes); i++)
