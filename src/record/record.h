@@ -1,6 +1,6 @@
 /*
  * A record is one JSON object, stored whole, so that keys this version does not know survive it.
- * docs/records.md lists the keys. Text is lent from the record.
+ * docs/json.md lists the keys. Text is lent from the record.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* The record's keys for features and traffic. docs/records.md lists them. */
+/* The record's keys for features and traffic. docs/verify.md lists them. */
 #include "run/verify.h"
 
 #include "base/json.h"
