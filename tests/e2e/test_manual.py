@@ -15,14 +15,13 @@ import jsonschema
 import pytest
 import specimens
 import yaml
-from harness import BINARY, PROJECT, QUICK, finish
-from machines import MI300X, Machine, enter, use_standin
+from harness import BINARY, PROJECT, QUICK, finish, need_namespaces
+from machines import MI300X, MOUNT_OVER, Machine, use_standin
 from pages import PAGES, commands_in, commands_of
 
 SCHEMA = jsonschema.Draft7Validator(json.loads((PROJECT / "docs/job.schema.json").read_text()))
 PLATFORMS = ("docker", "kubeflow", "polyaxon", "salad", "slurm")
 WORKLOADS = {"script", "command", "swift"}
-NO_NETWORK = ["unshare", "-Urn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 # What the pages take their reader to have.
 PLACEHOLDERS = {"N": "0", "HOST": "127.0.0.1"}
@@ -62,7 +61,7 @@ def only_parsed(command, *words):
     if "…" in words or (command == "diff" and len(words) < 2) or (command == "inspect" and not words):
         return True
     if "--dry-run" in help_of(command):
-        return "--all-nodes" in words
+        return "--all-nodes" in words or {"--on", "--resume"} <= set(words)
     return command in ("exporter", "top") or {"--on", "--image", "--node", "/opt/rocm"} & set(words)
 
 
@@ -77,9 +76,8 @@ class Reader:
 
     def __init__(self, rocready, machine):
         self.rocready, self.runs = rocready, set()
-        enter(rocready, machine)
+        rocready.prefix = [*machine, "env", "-C", rocready.folder]
         use_standin(rocready, 8)
-        rocready.prefix = NO_NETWORK + rocready.prefix
         nowhere = str(rocready.folder / "nowhere")
         rocready.env.update(HOME=str(rocready.folder.parent), KUBECONFIG=nowhere, POLYAXON_HOST="http://127.0.0.1:1")
         rocready.env.update(DOCKER_HOST=f"unix://{nowhere}", CONTAINER_HOST=f"unix://{nowhere}")
@@ -87,7 +85,8 @@ class Reader:
         for name, content in FILES.items():
             rocready.write(name, content)
         rocready.write("job.yaml", "script: train.py\n")
-        rocready.write("bin/megatron", "#!/bin/sh\nexit 1\n").chmod(0o755)
+        for program in ("swift", "megatron"):
+            rocready.write(f"bin/{program}", "#!/bin/sh\nexit 1\n").chmod(0o755)
         rocready.env["PATH"] += f":{rocready.folder}/bin"
         shutil.copytree(PROJECT / "examples", rocready.folder / "examples")
 
@@ -145,7 +144,14 @@ class Reader:
 
 @pytest.fixture(scope="module")
 def eight_gpus(tmp_path_factory):
-    return Machine(tmp_path_factory.mktemp("machine"), *[MI300X] * 8).root
+    """The words that put a command on the machine. One process holds its namespaces for all the pages."""
+    need_namespaces()
+    root = Machine(tmp_path_factory.mktemp("machine"), *[MI300X] * 8).root
+    hold = ["sh", "-c", "ip link set lo up && echo ready && exec cat"]
+    command = ["unshare", "-Urmn", "sh", "-c", MOUNT_OVER, "sh", root, *hold]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline() == b"ready\n"
+        yield ["nsenter", "-t", str(holder.pid), "-U", "-m", "-n", "--preserve-credentials"]
 
 
 @every_page(lambda page: any(block.language in ("sh", "console", "yaml") for block in page.blocks))
