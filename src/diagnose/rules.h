@@ -18,6 +18,8 @@ void check_swift_options(const struct facts *facts, struct findings *out);
 void check_swift_has_options(const struct facts *facts, const char *version, struct findings *out);
 /* Here and below, a `node` of NULL stands for what the image's name says. */
 void check_swift_software(const struct facts *facts, const struct node_facts *node, struct findings *out);
+/* Of the ms-swift that will run, or NULL if that cannot be told before the launch. */
+const char *swift_version(struct arena *arena, const struct facts *facts);
 /* A command for ms-swift 3, to judge by the version or else by its options. It gets no options, and no layout check. */
 bool swift_is_old(struct arena *arena, const struct facts *facts, const struct catalog *catalog);
 void check_swift_credentials(const struct facts *facts, struct findings *out);

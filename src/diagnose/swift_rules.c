@@ -48,6 +48,11 @@ static const char *version_of(struct arena *arena, const struct facts *facts, co
     return node ? env_get(&node->stack.packages, "ms-swift") : in_tag(arena, facts, "swift");
 }
 
+const char *swift_version(struct arena *arena, const struct facts *facts)
+{
+    return version_of(arena, facts, software_of(facts));
+}
+
 bool swift_is_old(struct arena *arena, const struct facts *facts, const struct catalog *catalog)
 {
     const struct table *renamed = &facts->swift_tables.renamed;
@@ -55,7 +60,7 @@ bool swift_is_old(struct arena *arena, const struct facts *facts, const struct c
     if (!facts->job->recipe || facts->job->had_swift)
         return false;
 
-    const char *version = version_of(arena, facts, software_of(facts));
+    const char *version = swift_version(arena, facts);
     for (size_t row = 0; !version && row < renamed->count; row++)
         if (text_equal(table_cell(renamed, row, "of"), "ms-swift 3") &&
             recipe_option(facts->job->recipe, table_cell(renamed, row, "option")))

@@ -17,7 +17,7 @@ SHORT = {
     "batch": "global_batch_size",
     "vllm_tp": "vllm_tensor_parallel_size",
 }
-JOB_KEYS = ("nodes", "gpus", "gpu_model", "gpu_memory", "env")
+JOB_KEYS = ("nodes", "gpus", "gpu_model", "gpu_memory", "image", "env")
 
 
 def recipe(command="megatron sft", **keys):

@@ -171,6 +171,17 @@ def test_the_model_is_held_against_the_labels(preflight, nodes):
     assert preflight(gpu_model="MI300X", kubeflow=selector).kinds == []
 
 
+def test_a_recipe_is_held_against_the_largest_gpu_that_would_take_it(preflight, nodes):
+    job = {"command": ["swift", "sft", "--model", "Qwen/Qwen3-14B", "--tuner_type", "full"], "gpus": 1}
+    nodes("old", labels={**MI210, "amd.com/gpu.vram": "64G"})
+    nodes("closed", unschedulable=True)
+    assert "110.0 GiB of memory, and Instinct MI210 has 64.0 GiB" in preflight(**job).text("invalid-recipe")
+    nodes("new")
+    assert "has 192.0 GiB" in preflight(**job).text("recipe-memory")
+    nodes("unsized", labels=MI210)
+    assert "the memory of its GPUs is not known" in preflight(**job).text("not-checked")
+
+
 def test_quota(preflight, space, nodes):
     def limit(hard):
         space.apply({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": hard}})

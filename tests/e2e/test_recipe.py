@@ -7,7 +7,7 @@ import re
 import pytest
 from machines import MI300X, Machine
 from patients import Rocm
-from recipes import Checked, changed, check, offers, recipe
+from recipes import Checked, changed, check, job_text, offers, recipe
 
 QWEN35 = "Qwen/Qwen3.5-35B-A3B"
 MOE = "Qwen/Qwen3-30B-A3B"
@@ -83,11 +83,29 @@ def test_the_smallest_gpu_counts_and_the_job_cannot_claim_more(rocready, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("name", "gib"), [("MI325X", 256), ("AMD Instinct MI250X", 64), ("7900 XT", 20), ("MI50", 32), ("MI50 16GB", 16)]
+    ("name", "gib"),
+    [
+        ("MI325X", 256),
+        ("AMD Instinct MI250X", 64),
+        ("7900 XT", 20),
+        ("MI50", 32),
+        ("MI50 16GB", 16),
+        ("RX 7900 GRE", 16),
+        ("RX 6750 GRE 12 GiB", 12),
+    ],
 )
 def test_memory_is_that_of_the_jobs_gpu_model(rocready, name, gib):
     checked = check(rocready, recipe(model="Qwen/Qwen3-0.6B", gpu_model=name))
     assert checked.having("recipe-memory", "note")[0]["summary"].endswith(f"{name} has {gib}.0 GiB")
+
+
+def test_a_saladcloud_class_gives_the_memory_and_no_more_nodes_are_offered(rocready):
+    text = (
+        job_text(recipe(model=DENSE, gpus=1)) + "salad: {organization: acme, project: work, gpu_class: RX 7900 XTX}\n"
+    )
+    (error,) = Checked(rocready.job(text, "--dry-run", "--on", "salad")).errors
+    assert error["summary"].endswith("RX 7900 XTX has 24.0 GiB")
+    assert offers(error) == [LORA | FULL_RECOMPUTE]
 
 
 SPLIT = {"sequence_parallel": True, "max_length": 8192, **FULL_RECOMPUTE}
@@ -188,6 +206,10 @@ def test_a_floor_that_is_not_certain_refuses_nothing(rocready, options):
         (changed(GRPO, model=DENSE, ep=1, vllm_tp=8), "28 attention heads", {"vllm_tp": 4}),
         (changed(PLAIN_GRPO, gpus=6, num_generations=8), "generation batch of 6", {"steps_per_generation": 4}),
         (changed(PLAIN_GRPO, use_vllm=True, vllm_mode="colocate", vllm_tp=8), "28 attention", {"vllm_tp": 4}),
+        (changed(PLAIN_GRPO, use_vllm=True), "use_vllm needs a vllm_mode", {"vllm_mode": "colocate"}),
+        (changed(PLAIN_GRPO, use_vllm=True, vllm_server_host="other"), "needs a vllm_mode", {"vllm_mode": "server"}),
+        (changed(GRPO, model="meta-llama/Llama-3.2-3B", gpus=6, ep=1, batch=48, vllm_tp=3), "8 KV", {"vllm_tp": 2}),
+        (recipe("swift sft", sequence_parallel_size=3), "the world size, 8", {"sequence_parallel_size": 2}),
         (recipe(group_by_length=True), "padding_free", {"padding_free": False}),
         (recipe(group_by_length=True, packing=True, padding_free=False), "packing", {"group_by_length": False}),
         (recipe(recompute_method="uniform"), "selective", {"recompute_method": None}),
@@ -211,6 +233,33 @@ def test_a_command_line_is_offered_flags(rocready):
     assert error["fix"] == "Set `--global_batch_size 16`. Or set `--global_batch_size 8`."
 
 
+def test_a_flag_that_outranks_the_file_is_offered_as_a_flag(rocready):
+    keys = recipe(model=MOE, batch=16)
+    (error,) = check(rocready, keys, "--on", "kubeflow", "--", "--tensor_model_parallel_size", "2").errors
+    assert error["fix"] == "Set `sequence_parallel: true`. Or set `--tensor_model_parallel_size 1`."
+
+
+def test_a_size_that_suits_no_heads_is_said_once(rocready):
+    (error,) = check(rocready, recipe(model=DENSE, gpus=6, tp=3)).errors
+    assert "28 attention heads" in error["summary"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "refused_by"),
+    [
+        (changed(GRPO, steps_per_generation=2, generation_batch_size=128), ["4.1.0"]),
+        (changed(GRPO, rlhf_type="gkd", tp=4, sequence_parallel=True, batch=2), ["4.6.0", "4.7.0"]),
+        (changed(GRPO, vllm_mode=None), ["4.1.0", "4.6.0"]),
+    ],
+)
+def test_rules_follow_the_images_ms_swift(rocready, keys, refused_by):
+    for version in ("4.1.0", "4.6.0", "4.7.0"):
+        checked = check(rocready, changed(keys, image=f"example.com/swift:rocm7.2.0-swift{version}"))
+        assert bool(checked.errors) == (version in refused_by), checked
+        if checked.errors:
+            follow(rocready, changed(keys, image=f"example.com/swift:swift{version}"), checked.errors[0])
+
+
 @pytest.mark.parametrize("value", [0, -1, 2.5, "many", 2**31 - 1, 2**31, 2**63 - 1, 10**30])
 def test_no_number_is_too_strange(rocready, value):
     for names in (
@@ -232,6 +281,7 @@ def test_what_is_not_known_is_skipped_and_said(rocready):
     checked = check(rocready, recipe(model=DENSE, gpu_model="MI999"))
     assert (checked.errors, checked.gib("floor")) == ([], 53.2)
     assert "the memory of MI999 is not known" in checked.skipped
+    assert "the memory of RX 9050 is not known" in check(rocready, recipe(model=DENSE, gpu_model="RX 9050")).skipped
 
     command = ["megatron", "sft", "/elsewhere/recipe.yaml", "--model", DENSE, "--tensor_model_parallel_size", "8"]
     checked = Checked(rocready.run("--dry-run", "--on", "kubeflow", "--gpus", "6", "--", *command))
@@ -246,7 +296,7 @@ def test_what_is_not_known_is_skipped_and_said(rocready):
         recipe(model=DENSE, tp=8, megatron_extra_kwargs={"num_attention_heads": 32}),
         recipe(model=DENSE, ep=2),
         recipe(model=QWEN35, cp=2),
-        changed(GRPO, vllm_mode=None),
+        changed(GRPO, vllm_mode=None, image="example.com/swift:1"),
     ],
 )
 def test_what_may_work_is_only_a_warning(rocready, keys):
@@ -281,6 +331,13 @@ def test_vllm_must_have_room_for_its_weights(rocready):
     assert not follow(rocready, keys, error)[0].warnings
 
 
+def test_a_note_on_vllm_shows_what_it_saves(rocready):
+    note = check(rocready, changed(GRPO, model=DENSE, ep=1, gpu_model="MI300X")).tuning[-1]
+    assert offers(note) == [{"vllm_gpu_memory_utilization": 0.8}]
+    before, after = map(float, re.findall(r"\d+\.\d", note["evidence"][0]))
+    assert before - after == pytest.approx(0.1 * 192, abs=0.11)
+
+
 def test_short_memory_gets_the_knobs_in_the_guides_order(rocready):
     keys = recipe(model=MOE, ep=4, micro=2, max_length=8192, gpu_model="MI300X")
     checked = check(rocready, keys)
@@ -295,7 +352,7 @@ def test_short_memory_gets_the_knobs_in_the_guides_order(rocready):
     for note in checked.tuning:
         (after,) = follow(rocready, keys, note)
         assert after.gib("estimate") < checked.gib("estimate")
-        assert bool(after.warnings) == note["evidence"][0].endswith("may still not fit")
+        assert bool(after.warnings) == note["evidence"][0].endswith("is still more than it has")
     assert not any(after.warnings for after in follow(rocready, keys, checked.warnings[0]))
 
 
@@ -317,6 +374,7 @@ def test_what_no_layout_fits_is_offered_more_nodes(rocready):
     keys = recipe(model="deepseek-ai/DeepSeek-V3", ep=8, gpu_model="MI300X")
     (error,) = check(rocready, keys).errors
     assert offers(error)[0]["nodes"] > 1
+    assert error["fix"].startswith("Give the job `nodes: ")
     follow(rocready, keys, error)
 
 

@@ -151,6 +151,8 @@ def a_recipe(dice, model):
     if dice.chance(0.3):
         keys = changed(keys, command="megatron rlhf", vllm_mode="server", use_vllm=dice.chance(0.95))
         keys = changed(keys, loss_type="real" if dice.chance(0.06) else None, **some_generations(dice, batch))
+        if dice.chance(0.15):
+            keys = changed(keys, rlhf_type="gkd", loss_type=None)
     return changed(keys, **some_flags(dice))
 
 

@@ -78,7 +78,7 @@ static void offer_other_runs(struct arena *arena, struct strings *offers, const 
     struct training lora = *t;
     struct training found;
 
-    if (search_with_more_nodes(t, &wish, &found))
+    if (t->may_add_nodes && search_with_more_nodes(t, &wish, &found))
         offer(arena, offers, t, &found);
     lora.storage.trains_text = lora.storage.trains_vision = lora.storage.has_reference = false;
     if (offers->count < 2 && t->storage.trains_text && !is_hopeless(&lora) && training_search(&lora, &wish, &found))
@@ -121,10 +121,10 @@ const char *advise_other_gpus(struct arena *arena, const struct training *t)
 static void add_note(struct findings *out, const char *summary, const struct training *from, const struct training *to)
 {
     struct finding *note = findings_add(out, "recipe-tuning", "%s", summary);
-    struct footprint after = footprint_of(to);
+    double need = footprint_of(to).need;
 
-    finding_cite(note, "the estimate goes from %.1f to %.1f GiB, and %s", in_gib(footprint_of(from).estimate),
-                 in_gib(after.estimate), after.need <= to->card.bytes ? "fits" : "may still not fit");
+    finding_cite(note, "what each GPU may take goes from %.1f to %.1f GiB, which %s", in_gib(footprint_of(from).need),
+                 in_gib(need), need <= to->card.bytes ? "fits" : "is still more than it has");
     note->fix = sentence(out->arena, training_changes(out->arena, from, to));
 }
 
@@ -135,10 +135,10 @@ static void advise_saving(const struct training *t, struct findings *out)
         const char *summary;
     } knobs[] = {
         {SPLITS, "memory is short: split the model further, by experts and stages before tensors"},
-        {OFFLOADING, "memory is short: keep less of the optimizer on each GPU"},
+        {OFFLOADING, "memory is short: shard or offload more of what each GPU holds"},
         {RECOMPUTING, "memory is short: recompute more of the activations"},
         {SET(MICRO_BATCH), "memory is short: take fewer samples at a time"},
-        {SET_RANGE(VLLM_TP, PARK_OPTIMIZER), "memory is short: let vLLM and the training take turns"},
+        {SET_RANGE(VLLM_TP, PARK_OPTIMIZER), "memory is short: give vLLM less, or let it and the training take turns"},
     };
     double less = WORTHWHILE * footprint_of(t).need;
     struct training found;
@@ -216,7 +216,7 @@ static void advise_spending(struct training t, struct findings *out)
         const char *summary;
     } knobs[] = {
         {lessen_splits, "memory is to spare: split the model less, so that the GPUs exchange less"},
-        {stop_offloading, "memory is to spare: keep more of the optimizer on each GPU"},
+        {stop_offloading, "memory is to spare: shard or offload less of what each GPU holds"},
         {lessen_recomputation, "memory is to spare: recompute less of the activations"},
     };
 

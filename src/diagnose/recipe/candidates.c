@@ -134,11 +134,11 @@ static void add_batches(struct list *list, const struct training *t, enum settin
 
     if (setting == GENERATION_STEPS) {
         add_multiples(list, unit / gcd(unit, step), (least - 1) / step + 1);
-        if (t->value[GENERATION_BATCH] && t->value[GENERATION_BATCH] % step == 0)
-            add(list, t->value[GENERATION_BATCH] / step);
+        if (t->value[GENERATION_BATCH])
+            add(list, 0);
     } else if (setting == GENERATION_BATCH && list->now) {
         add_multiples(list, lcm(unit, step), least);
-        add(list, product(step, t->value[GENERATION_STEPS]));
+        add(list, 0);
     } else if (setting == GLOBAL_BATCH) {
         if (training_virtual_stages(t) > 1)
             round = product(round, larger(t->value[PP], t->value[MICRO_GROUP]));
@@ -225,8 +225,10 @@ struct candidates candidates_for(const struct training *t, enum setting setting)
         add_vllm_shares(&list, t);
         break;
     case VLLM_MODE:
-        if (!list.now || !t->value[USE_VLLM])
-            add(&list, t->value[USE_VLLM] ? VLLM_COLOCATE : 0);
+        if (!t->value[USE_VLLM])
+            add(&list, 0);
+        else if (!list.now)
+            add(&list, t->names_vllm_server ? VLLM_SERVER : VLLM_COLOCATE);
         break;
     case SAVE_LIMIT:
         add(&list, 2);

@@ -6,14 +6,16 @@
 #include <ctype.h>
 #include <string.h>
 
-/* The size in a name such as "MI50 32GB" or "RX 7900 XTX (24 GB)". */
+/* The size in a name such as "MI50 32GB" or "RX 7900 XTX (24 GB)". "RX 7900 GRE" has none. */
 static int64_t size_in_name(struct arena *arena, const char *name)
 {
     for (const char *at = name; *at; at++) {
         size_t digits = strspn(at, "0123456789");
         size_t unit = digits + strspn(at + digits, " ");
+        size_t end = unit + strspn(at + unit, "GgIiBb");
 
-        if (digits && (at == name || !isalnum((unsigned char)at[-1])) && toupper((unsigned char)at[unit]) == 'G')
+        if (digits && (at == name || !isalnum((unsigned char)at[-1])) && toupper((unsigned char)at[unit]) == 'G' &&
+            !isalnum((unsigned char)at[end]))
             return parse_size(arena_copy(arena, at, unit + 1)).value;
     }
     return 0;
@@ -28,10 +30,15 @@ static struct card by_name(struct arena *arena, const struct catalog *catalog, c
 
     const char *model = text_or(product_named_in(arena, catalog, name).model, name);
     for (size_t row = 0; row < catalog->gpus.count; row++) {
-        if (!gpu_name_has_model(arena, text_or(table_cell(&catalog->gpus, row, "product"), ""), model))
+        const char *product = text_or(table_cell(&catalog->gpus, row, "product"), "");
+
+        if (!gpu_name_has_model(arena, product, model))
             continue;
 
         struct strings sizes = text_split(arena, table_cell(&catalog->gpus, row, "memory_gib"), ',');
+        /* The "RX 9050 4GB" says nothing of the "RX 9050". */
+        if (!sizes.count && text_ends(product, model))
+            return (struct card){.name = name};
         for (size_t i = 0; i < sizes.count; i++) {
             int64_t size = parse_size(arena_printf(arena, "%sGi", sizes.items[i])).value;
             bytes = size > bytes ? size : bytes;

@@ -20,7 +20,7 @@ static void cite_settings(struct finding *finding, const struct training *t, uin
             finding_cite(finding, "%s: %s is %s", recipe_place(arena, option), option->name,
                          option->values.count ? strings_join(arena, &option->values, " ") : "given");
         else if ((value > 1 && setting != OFFLOAD_SHARE) ||
-                 (value && (setting == PADDING_FREE || setting == RECOMPUTE)))
+                 (value && (setting == PADDING_FREE || setting == RECOMPUTE || setting == USE_VLLM)))
             finding_cite(finding, "%s is %s by default", setting_name(t, setting), setting_text(arena, t, setting));
     }
 }
@@ -147,14 +147,15 @@ static void say_what_was_skipped(const struct facts *facts, const struct trainin
                      name ? arena_printf(out->arena, "the shape of %s is not known", name)
                           : "the recipe names no model")
             ->fix =
-            "Download the model's config.json into its folder or the hub's cache, or add a row to models.tsv in "
-            "$ROCREADY_DATA.";
+            "Put a config.json with its layers, hidden size and heads in the model's folder or the hub's cache, or add "
+            "a row to models.tsv in $ROCREADY_DATA.";
     else if (t->storage.unknown && !facts->cpu)
         findings_add(out, "not-checked", "memory was not checked, since %s", t->storage.unknown)->fix = NULL;
     else if (t->card.bytes <= 0 && !facts->cpu)
         findings_add(out, "not-checked", "whether the recipe fits was not checked, since the memory of %s is not known",
                      text_or(t->card.name, "its GPUs"))
-            ->fix = "Give the job a `gpu_model` that the catalogue lists, or a `gpu_memory`.";
+            ->fix = t->card.name ? "Give the job a `gpu_memory`, such as 80Gi."
+                                 : "Give the job a `gpu_model`, such as MI300X, or a `gpu_memory`.";
 }
 
 void check_recipe(const struct facts *facts, struct findings *out)
@@ -169,7 +170,7 @@ void check_recipe(const struct facts *facts, struct findings *out)
         return;
     }
 
-    struct training t = training_read(facts);
+    struct training t = training_read(out->arena, facts);
     t.storage = storage_read(facts, &t);
     t.card = card_expected(out->arena, facts, out->catalog);
 

@@ -37,12 +37,24 @@ static bool core_is_before(const struct training *t, const char *version)
     return t->core_version && strverscmp(t->core_version, version) < 0;
 }
 
+static bool swift_is_before(const struct training *t, const char *version)
+{
+    return t->swift_version && strverscmp(t->swift_version, version) < 0;
+}
+
 static bool ranks(const struct training *t, struct breach *breach)
 {
     return !training_dp(t) && broken(breach,
                                      "tensor x pipeline x context parallel size (" N " x " N " x " N
                                      ") does not divide the world size, " N,
                                      t->value[TP], t->value[PP], t->value[CP], training_world(t));
+}
+
+static bool sequence_ranks(const struct training *t, struct breach *breach)
+{
+    return !t->megatron && training_world(t) % t->value[CP] &&
+           broken(breach, "sequence_parallel_size " N " does not divide the world size, " N, t->value[CP],
+                  training_world(t));
 }
 
 static bool expert_ranks(const struct training *t, struct breach *breach)
@@ -68,7 +80,7 @@ static bool kv_heads(const struct training *t, struct breach *breach)
     int64_t count = t->model->kv_heads;
     int64_t tp = t->value[TP];
 
-    if (count % tp == 0 || count == t->model->heads)
+    if (count % tp == 0 || heads(t, NULL))
         return false;
     if (tp % count)
         return broken(breach,
@@ -202,12 +214,12 @@ static bool vllm_is_used(const struct training *t, struct breach *breach)
 
 static bool vllm_mode(const struct training *t, struct breach *breach)
 {
-    bool lacks_one = t->grpo && t->value[USE_VLLM] && !t->value[VLLM_MODE];
+    bool lacks_one = (t->megatron ? t->grpo : t->generates) && t->value[USE_VLLM] && !t->value[VLLM_MODE];
     bool has_one_in_vain = !t->megatron && t->generates && !t->value[USE_VLLM] && t->value[VLLM_MODE];
 
     return (lacks_one || has_one_in_vain) &&
-           broken(breach, "ms-swift 4.6 takes use_vllm and vllm_mode only together") &&
-           doubted(breach, "other versions may have a default");
+           broken(breach, lacks_one ? "use_vllm needs a vllm_mode" : "vllm_mode needs use_vllm") &&
+           doubted(breach, swift_is_before(t, "4.7") ? NULL : "the job may run on an ms-swift later than 4.6");
 }
 
 static bool vllm_ranks(const struct training *t, struct breach *breach)
@@ -219,9 +231,18 @@ static bool vllm_ranks(const struct training *t, struct breach *breach)
 
 static bool vllm_heads(const struct training *t, struct breach *breach)
 {
-    return training_colocates_vllm(t) && t->model->heads % t->value[VLLM_TP] &&
-           broken(breach, "vllm_tensor_parallel_size " N " does not divide the model's " N " attention heads",
-                  t->value[VLLM_TP], t->model->heads);
+    const struct model *model = t->model;
+    int64_t tp = t->value[VLLM_TP];
+
+    if (!training_colocates_vllm(t))
+        return false;
+    if (model->heads % tp)
+        return broken(breach, "vllm_tensor_parallel_size " N " does not divide the model's " N " attention heads", tp,
+                      model->heads);
+    return model->kv_heads % tp && tp % model->kv_heads &&
+           broken(breach,
+                  "vllm_tensor_parallel_size " N " is neither a divisor nor a multiple of the model's " N " KV heads",
+                  tp, model->kv_heads);
 }
 
 static bool memory_floor(const struct training *t, struct breach *breach)
@@ -276,13 +297,22 @@ static bool interleaving(const struct training *t, struct breach *breach)
                   group, pp, count);
 }
 
+/* Distillation got GRPO's rules on batches in ms-swift 4.2. */
+static bool sizes_generations(const struct training *t)
+{
+    return t->grpo || (t->generates && !swift_is_before(t, "4.2"));
+}
+
 static bool generation_steps(const struct training *t, struct breach *breach)
 {
     int64_t batch = t->value[GENERATION_BATCH];
     int64_t steps = t->value[GENERATION_STEPS];
 
-    if (!t->generates || !batch)
+    if (!sizes_generations(t) || !batch)
         return false;
+    if (steps && swift_is_before(t, "4.2"))
+        return broken(breach, "ms-swift %s takes only one of generation_batch_size and steps_per_generation",
+                      t->swift_version);
     if (steps)
         return batch != product(steps, training_step_batch(t)) &&
                broken(breach, "generation_batch_size " N " is not steps_per_generation " N " x a step's batch of " N,
@@ -311,7 +341,8 @@ static bool prompts(const struct training *t, struct breach *breach)
     int64_t batch = training_generation_batch(t);
     int64_t dp = training_dp(t);
 
-    return t->megatron && t->generates && dp && batch % each == 0 && batch / each % (dp * t->value[MICRO_BATCH]) &&
+    return t->megatron && sizes_generations(t) && dp && batch % each == 0 &&
+           batch / each % (dp * t->value[MICRO_BATCH]) &&
            broken(breach,
                   "a generation batch of " N " with num_generations " N " has " N
                   " prompts, not a multiple of micro_batch_size " N " x data parallel size " N,
@@ -320,7 +351,7 @@ static bool prompts(const struct training *t, struct breach *breach)
 
 static bool idle_ranks(const struct training *t, struct breach *breach)
 {
-    return t->megatron && t->generates && training_generation_batch(t) < training_world(t) &&
+    return t->megatron && sizes_generations(t) && training_generation_batch(t) < training_world(t) &&
            broken(breach, "the generation batch of " N " is smaller than the world size, " N,
                   training_generation_batch(t), training_world(t));
 }
@@ -384,6 +415,7 @@ static bool async_save(const struct training *t, struct breach *breach)
 
 const struct limit recipe_limits[] = {
     {ranks, GRID, OF_RECIPE},
+    {sequence_ranks, SET(CP), OF_RECIPE},
     {expert_ranks, SET(ETP) | SET(EP) | SET(PP), OF_RECIPE},
     {heads, SET(TP), OF_MODEL},
     {kv_heads, SET(TP), OF_MODEL},

@@ -172,7 +172,7 @@ static bool evaluates(const struct recipe *recipe)
            (recipe_text(recipe, "val_dataset", NULL) || recipe_real(recipe, "split_dataset_ratio", 0) > 0);
 }
 
-struct training training_read(const struct facts *facts)
+struct training training_read(struct arena *arena, const struct facts *facts)
 {
     const struct recipe *recipe = facts->job->recipe;
     const char *method = recipe->task == TASK_RLHF ? recipe_text(recipe, "rlhf_type", "") : "";
@@ -186,7 +186,9 @@ struct training training_read(const struct facts *facts)
         .core_version = facts->surveyed && !facts->job->requirements
                             ? env_get(&facts->surveyed->stack.packages, "megatron-core")
                             : NULL,
+        .swift_version = swift_version(arena, facts),
         .nodes = job_nodes(facts->job),
+        .may_add_nodes = !facts->rental.offer,
         .ranks = ranks,
         .gpus_per_rank = recipe->trainer == TRAINER_SWIFT ? gpus / ranks : 1,
         .megatron = recipe->trainer == TRAINER_MEGATRON,
@@ -195,6 +197,7 @@ struct training training_read(const struct facts *facts)
         .real_loss = text_equal(recipe_text(recipe, "loss_type", NULL), "real"),
         .evaluates = evaluates(recipe),
         .has_teacher = recipe_option(recipe, "teacher_model") || recipe_option(recipe, "teacher_model_server"),
+        .names_vllm_server = recipe_option(recipe, "vllm_server_host") || recipe_option(recipe, "vllm_server_base_url"),
         .splits_linear_heads = !index_of(WORDS("0", "false", "False"), swift_variable(facts, "USE_MCORE_GDN")).known,
         .stages = count_in_layout(layout, '|') + 1,
         .staged_layers = count_in_layout(layout, 't'),
@@ -268,7 +271,7 @@ int64_t training_eval_generations(const struct training *t)
 bool training_colocates_vllm(const struct training *t)
 {
     return t->generates && t->value[USE_VLLM] &&
-           (t->value[VLLM_MODE] == VLLM_COLOCATE || (t->grpo && !t->value[VLLM_MODE]));
+           (t->value[VLLM_MODE] == VLLM_COLOCATE || (t->grpo && !t->value[VLLM_MODE] && !t->names_vllm_server));
 }
 
 static const char *join_words(struct arena *arena, const char *const *words, int64_t bits, const char *separator)
@@ -281,9 +284,12 @@ static const char *join_words(struct arena *arena, const char *const *words, int
     return strings_join(arena, &chosen, separator);
 }
 
-static bool is_on_command_line(const struct training *t)
+/* Whether to change it takes a flag: it is one now, which would outrank a file, or the recipe has no file. */
+static bool is_flag(const struct training *t, const char *name)
 {
-    return t->recipe->count && !t->recipe->options[0].file;
+    const struct recipe_option *option = name ? recipe_option(t->recipe, name) : NULL;
+
+    return option ? !option->file : t->recipe->count && !t->recipe->options[0].file;
 }
 
 const char *setting_text(struct arena *arena, const struct training *t, enum setting setting)
@@ -299,8 +305,9 @@ const char *setting_text(struct arena *arena, const struct training *t, enum set
     case SHARE:
         return arena_printf(arena, "%g", (double)value / WHOLE_SHARE);
     case CHOICES:
-        return is_on_command_line(t) ? join_words(arena, option->words, value, " ")
-                                     : arena_printf(arena, "[%s]", join_words(arena, option->words, value, ", "));
+        return is_flag(t, setting_name(t, setting))
+                   ? join_words(arena, option->words, value, " ")
+                   : arena_printf(arena, "[%s]", join_words(arena, option->words, value, ", "));
     case CHOICE:
         if (setting != DEEPSPEED || value != ZERO_CUSTOM)
             return *option->words[value] ? option->words[value] : NULL;
@@ -343,30 +350,32 @@ static void add_clause(struct arena *arena, struct strings *clauses, const char 
         arena_printf(arena, "%s %s%s%s", verb, strings_join(arena, &items, ", "), items.count ? " and " : "", last));
 }
 
+/* A NULL `value` gives the name alone. */
+static const char *as_typed(struct arena *arena, const struct training *t, const char *name, const char *value)
+{
+    bool flag = is_flag(t, name);
+
+    return arena_printf(arena, "`%s%s%s%s`", flag ? "--" : "", name, value ? (flag ? " " : ": ") : "",
+                        text_or(value, ""));
+}
+
 const char *training_changes(struct arena *arena, const struct training *from, const struct training *to)
 {
     uint64_t differences = training_differences(from, to);
-    bool as_flags = is_on_command_line(to);
-    const char *dashes = as_flags ? "--" : "";
-    const char *colon = as_flags ? "" : ":";
     struct strings set = {0};
     struct strings removed = {0};
     struct strings clauses = {0};
 
     if (from->nodes != to->nodes)
-        strings_add(arena, &set, arena_printf(arena, "`%snodes%s %lld`", dashes, colon, (long long)to->nodes));
+        strings_add(arena, &clauses, arena_printf(arena, "give the job `nodes: %lld`", (long long)to->nodes));
     if (from->storage.trains_text && !to->storage.trains_text)
-        strings_add(arena, &set, arena_printf(arena, "`%stuner_type%s lora`", dashes, colon));
+        strings_add(arena, &set, as_typed(arena, to, "tuner_type", "lora"));
     for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
         if (!(differences & SET(setting)))
             continue;
 
-        const char *name = setting_name(to, setting);
         const char *text = setting_text(arena, to, setting);
-        if (text)
-            strings_add(arena, &set, arena_printf(arena, "`%s%s%s %s`", dashes, name, colon, text));
-        else
-            strings_add(arena, &removed, arena_printf(arena, "`%s%s`", dashes, name));
+        strings_add(arena, text ? &set : &removed, as_typed(arena, to, setting_name(to, setting), text));
     }
     add_clause(arena, &clauses, "set", set);
     add_clause(arena, &clauses, "remove", removed);

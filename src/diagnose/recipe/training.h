@@ -117,7 +117,9 @@ struct training {
     const struct model *model; /* or NULL */
     const char *model_doubt;   /* why nothing may be refused on its account, or NULL */
     const char *core_version;  /* megatron-core's, or NULL */
+    const char *swift_version; /* or NULL */
     int64_t nodes;
+    bool may_add_nodes;
     int64_t ranks;         /* on each node */
     int64_t gpus_per_rank; /* over which plain swift spreads its layers */
 
@@ -126,6 +128,7 @@ struct training {
     bool generates; /* GRPO, or distillation */
     bool evaluates;
     bool has_teacher;
+    bool names_vllm_server;
     bool real_loss;
     bool splits_linear_heads;
     int64_t stages;        /* of pipeline_model_parallel_layout, */
@@ -136,7 +139,7 @@ struct training {
 };
 
 /* All but `storage` and `card`. */
-struct training training_read(const struct facts *facts);
+struct training training_read(struct arena *arena, const struct facts *facts);
 
 /* Of numbers that are not negative. A product that is too large stays at INT64_MAX. */
 int64_t product(int64_t a, int64_t b);
@@ -162,5 +165,5 @@ const char *setting_text(struct arena *arena, const struct training *t, enum set
 const char *setting_expects(struct arena *arena, enum setting setting);
 
 uint64_t training_differences(const struct training *from, const struct training *to);
-/* "set `a: 1` and `b: 2`, and remove `c`" */
+/* "give the job `nodes: 2`, and set `a: 1` and `b: 2`, and remove `c`" */
 const char *training_changes(struct arena *arena, const struct training *from, const struct training *to);
