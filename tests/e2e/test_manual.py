@@ -175,14 +175,17 @@ def test_an_example_is_a_valid_job(rocready, eight_gpus, example):
     assert rocready.run("--dry-run", f"examples/{example}/job.yaml").outcome == (0, "pass", [])
 
 
-def mentioned(program):
-    """Each use of the program, in a block or in a sentence, and one place where it is."""
+def mentioned(program, subcommands=()):
+    """Each use of the program, in a block or in a sentence, and one place where it is. A sentence may leave its name
+    out before a subcommand with an option."""
     uses = {}
     for page in PAGES.values():
         commands = [command for block in page.blocks for command in commands_of(block)]
         for span in page.spans():
             if re.match(rf"(sudo )?{program} ", span):
                 commands += commands_in(page.name, span)
+            elif " --" in span and span.split()[0] in subcommands:
+                commands += commands_in(page.name, f"{program} {span}")
         for command in commands:
             words = command.words[command.words[:1] == ["sudo"] :]
             if words[:1] == [program]:
@@ -191,8 +194,8 @@ def mentioned(program):
 
 
 def test_every_command_and_option_that_is_mentioned_exists(rocready):
-    uses = mentioned("rocready")
-    assert {("doctor",), ("init", "mnist")} <= set(uses)
+    uses = mentioned("rocready", re.findall(r"^  ([a-z]+)  ", help_of(), re.MULTILINE))
+    assert {("doctor",), ("rm", "--forget")} <= set(uses)
     answers = {(where, words): rocready("--help", *words) for words, where in uses.items()}
     # A sentence may name an option without its value.
     wrong = {use: result.err for use, result in answers.items() if result.status and "needs a value" not in result.err}
