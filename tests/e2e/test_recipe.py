@@ -239,6 +239,22 @@ def test_a_flag_that_outranks_the_file_is_offered_as_a_flag(rocready):
     assert error["fix"] == "Set `sequence_parallel: true`. Or set `--tensor_model_parallel_size 1`."
 
 
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        (changed(PLAIN, env={"NPROC_PER_NODE": 3}), "the same number of GPUs for each rank"),
+        (changed(PLAIN, env={"NPROC_PER_NODE": 4}, deepspeed="zero3"), "need one GPU"),
+        (changed(PLAIN, env={"NPROC_PER_NODE": 4}, fsdp="fsdp2"), "need one GPU"),
+        (changed(PLAIN_GRPO, env={"NPROC_PER_NODE": 4}, num_generations=4, use_vllm=True, vllm_mode="server"), "vLLM"),
+    ],
+)
+def test_what_cannot_spread_a_rank_over_gpus_is_refused(rocready, keys, words):
+    (error,) = check(rocready, keys).errors
+    assert words in error["summary"]
+    follow(rocready, keys, error)
+    assert check(rocready, changed(keys, env=keys["env"] | {"SWIFT_SINGLE_DEVICE_MODE": 1})).errors == []
+
+
 def test_a_size_that_suits_no_heads_is_said_once(rocready):
     (error,) = check(rocready, recipe(model=DENSE, gpus=6, tp=3)).errors
     assert "28 attention heads" in error["summary"]

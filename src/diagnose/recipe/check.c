@@ -109,6 +109,28 @@ static void offer_remedies(const struct training *t, bool about_memory, struct f
         found->items[i]->fix = fix;
 }
 
+/* With more GPUs than ranks, plain swift spreads each rank's layers over several. No option mends what that breaks. */
+static void check_spreading(const struct facts *facts, const struct training *t, struct findings *out)
+{
+    static const char *const choosers[] = {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
+                                           "SWIFT_SINGLE_DEVICE_MODE"};
+    bool shards = t->value[DEEPSPEED] || recipe_option(t->recipe, "fsdp");
+    const char *why = facts->gpus % t->ranks               ? "ms-swift needs the same number of GPUs for each rank"
+                      : shards                             ? "DeepSpeed and FSDP need one GPU for each rank"
+                      : t->generates && t->value[USE_VLLM] ? "generating with vLLM needs one GPU for each rank"
+                                                           : NULL;
+
+    if (!why || t->megatron || facts->cpu || facts->gpus <= t->ranks)
+        return;
+    for (size_t i = 0; i < COUNT_OF(choosers); i++)
+        if (swift_variable(facts, choosers[i]))
+            return;
+    findings_add(out, "invalid-recipe", "%s, and a node has %d GPUs for %lld rank%s", why, facts->gpus,
+                 (long long)t->ranks, text_plural(t->ranks))
+        ->fix =
+        arena_printf(out->arena, "Give the job `gpus: %lld`, or leave NPROC_PER_NODE out.", (long long)t->ranks);
+}
+
 static void check_estimate(const struct training *t, struct findings *out)
 {
     struct footprint sum = footprint_of(t);
@@ -174,6 +196,7 @@ void check_recipe(const struct facts *facts, struct findings *out)
     t.storage = storage_read(facts, &t);
     t.card = card_expected(out->arena, facts, out->catalog);
 
+    check_spreading(facts, &t, out);
     check_values(&t, &found);
     size_t about_memory = check_limits(&t, &found);
     offer_remedies(&t, about_memory > 0, &found);
