@@ -34,6 +34,12 @@ def settle(plan: Json, folder: str) -> None:
         plan["port"] = int(_given("MASTER_PORT", "MASTER_PORT"))
     for name, value in plan.get("environment", {}).items():  # where the platform cannot carry every value
         os.environb[name.encode()] = value.encode("latin-1")
+    if verbatim := os.environ.pop("ROCREADY_VERBATIM", None):  # the same, for values that a plan may not hold
+        from binascii import a2b_base64
+
+        for entry in a2b_base64(verbatim).split(b"\0")[:-1]:
+            key, _, text = entry.partition(b"=")
+            os.environb[key] = text
     if "stop_file" in plan:
         plan["stop_file"] = os.path.join(folder, plan["stop_file"])
     plan["binding"] &= len(glob.glob("/sys/devices/system/node/node*/cpulist")) > 1

@@ -40,6 +40,16 @@ def test_the_preflight_weighs_the_job(rocready, tmp_path):
     assert found("--gpus", "1", command=["env", "torchrun", "--nproc_per_node", "8"]) == ["warning duplicate-gpu"]
 
 
+def test_a_plain_run_in_a_slurm_job_sees_the_gpus_that_it_was_given(rocready, tmp_path):
+    use_standin(rocready, 0)
+    words = ("--dry-run", "--root", server(tmp_path / "machine").root, "--", "true")
+    lists = {"ROCR_VISIBLE_DEVICES": "2", "CUDA_VISIBLE_DEVICES": "2"}
+    assert problems(rocready.run(*words, env=lists)) == ["error visible-devices-conflict"]
+    result = rocready.run(*words, env=lists | {"SLURM_JOB_ID": "7"})
+    assert problems(result) == ["warning visible-devices-conflict"]
+    assert "CUDA_VISIBLE_DEVICES=0 " in result.json["submission"]
+
+
 def test_the_preflight_lets_a_risky_override_try(rocready, tmp_path):
     use_standin(rocready, 0)
     root = server(tmp_path / "machine", RADEON_780M).root

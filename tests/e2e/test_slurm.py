@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import signal
 import subprocess
 import time
 from pathlib import Path
@@ -12,9 +11,10 @@ import pytest
 from beds.engines import PLAIN
 from beds.registry import PASSWORD, TORCH, USERNAME, private
 from beds.slurm import LOGIN_ONLY, NODES
-from harness import BINARY, QUICK, Result, Rocready, descendants, finish, keeper_of, need, proc_file, wait_for
+from harness import BINARY, QUICK, Result, Rocready, descendants, finish, need, proc_file, wait_for
 from machines import use_standin
 from test_bench import shrink
+from test_slurm_dry import kill_keeper
 
 pytestmark = [pytest.mark.platforms, pytest.mark.usefixtures("overdue")]
 
@@ -64,11 +64,6 @@ def ending(rocready, run):
     return record["state"], record["verdict"], errors[:1]
 
 
-def kill_keeper(run):
-    os.kill(keeper_of(run), signal.SIGKILL)
-    wait_for(lambda: not keeper_of(run), "the keeper to go")
-
-
 @pytest.fixture(scope="module")
 def overdue(slurm_cluster, tmp_path_factory):
     """A rocready whose run is past its time limit. Slurm takes half a minute to notice, so the other tests go first."""
@@ -114,12 +109,13 @@ def test_the_second_gpu_of_a_node_is_not_hidden(rocready, slurm):
 
     use_standin(rocready, 1)
     job = reporting_job(nodes=2, resources={"memory": "1Gi"}, slurm={"gpu_type": "mi300x"})
-    result = rocready.job(job, *ON, env={"TOKEN": SECRET, "HIP_VISIBLE_DEVICES": "7"})
+    result = rocready.job(job, *ON, env={"TOKEN": SECRET, "HIP_VISIBLE_DEVICES": "7", "SBATCH_CPUS_PER_GPU": "3"})
     assert result.outcome == (0, "pass", []), result
     for node in range(2):
         env = seen_by(node, result.json["outputs"])["env"]
         masks = {name: env[name] for name in env if name.endswith(("VISIBLE_DEVICES", "_ORDINAL", "_AFFINITY_MASK"))}
         assert masks == {"ROCR_VISIBLE_DEVICES": "1"}
+        assert env["SLURM_CPUS_PER_TASK"] == "3"
 
 
 @pytest.mark.parametrize("folder", ["a b %j 'c' \"d\"\n$(e)", "back\\slash %j"])
@@ -127,10 +123,11 @@ def test_text_stays_text_and_a_secret_stays_secret(rocready, slurm, folder):
     home = rocready.folder / folder / "home"
     settings = {
         "options": ['--comment=a "b" #c \\d'],
-        "setup": ["set -eux", "cd /", "declare -x FROM_SETUP=yes", 'echo "setup saw $TOKEN"'],
+        "setup": ["set -eux", "cd /", "trap : EXIT", "declare -x FROM_SETUP=yes", 'echo "setup saw $TOKEN"'],
     }
     job = rocready.write(f"{folder}/job.yaml", reporting_job(name="a %j 'b' --hold", nodes=2, slurm=settings))
     rocready.env |= {"ROCREADY_HOME": str(home), "SBATCH_JOB_NAME": "theirs", "SQUEUE_PARTITION": "short"}
+    rocready.env |= {"SBATCH_GPUS": "99", "SRUN_OUTPUT": "none", "SLURM_UNBUFFEREDIO": "1", "SLURM_WORKING_DIR": "/"}
     result = rocready.run(job, *ON, *QUICK, env={"TOKEN": SECRET})
     assert (result.causes, result.json["exit_code"]) == ([], 0), result
 
@@ -138,6 +135,7 @@ def test_text_stays_text_and_a_secret_stays_secret(rocready, slurm, folder):
         seen = seen_by(node, result.json["outputs"])
         assert_all_arrived(seen)
         assert (seen["folder"], seen["env"]["FROM_SETUP"]) == (str(job.parent), "yes")
+        assert seen["env"]["HIP_VISIBLE_DEVICES"] == "-1"
     assert "the token is *** on rank 1" in rocready("logs", "--node", "1").out
     assert "setup saw ***" in result.err
     assert slurm("squeue", "-ht", "all", "-o", "%k", "-j", result.json["deployment"]["job_id"]) == 'a "b" #c \\d'
@@ -217,16 +215,20 @@ def test_a_home_that_the_nodes_do_not_share_is_named(rocready, slurm):
     assert f"{LOGIN_ONLY}/home" in json.dumps(result.errors)
 
 
-def test_a_failure_on_one_node_ends_all(rocready, slurm):
-    fail = "[ $PET_NODE_RANK = 0 ] && exec sleep 1000; exit 4"
+def test_a_failure_on_one_node_is_the_jobs_though_the_first_succeeded(rocready, slurm):
+    fail = "[ $PET_NODE_RANK = 0 ] && exec touch done; until [ -e done ]; do sleep 0.1; done; exit 4"
     result = rocready.job(json.dumps({"command": ["sh", "-c", fail], "nodes": 2}), *ON, *QUICK)
     assert result.outcome == (1, "fail", ["workload-failed"]), result
     assert result.json["exit_code"] == 4
     assert "on node 1 (n2)" in result.errors[0]["summary"]
 
 
-def test_stop_lets_the_workload_save(rocready, slurm):
+def test_stop_lets_the_workload_save_even_in_a_job_that_was_renamed(rocready, slurm):
     run, job = start_waiting(rocready, nodes=2)
+    slurm("scontrol", "update", f"JobId={job}", "JobName=a|b")
+    kill_keeper(run)
+    assert rocready("status", "--json", run).json["state"] == "running"
+    wait_for(lambda: rocready.record(run)["deployment"]["machines"], "the new keeper to read the logs")
     assert rocready("stop", run).status == 0
     assert ending(rocready, run) == ("stopped", "unknown", [])
     assert "saved" in rocready("logs", "--node", "1").out
@@ -273,6 +275,7 @@ def test_a_run_outlives_its_keeper_and_the_controller(rocready, slurm):
     rocready.write("go", "")
     rocready.wait_for_output(run, "went")
     slurm.start_controller()
+    wait_for(lambda: "SlurmdStartTime=None" not in slurm("scontrol", "show", "node", "n1,n2"), "the nodes to register")
     assert rocready.wait_for_end(run)["exit_code"] == 0
     assert rocready("logs", run).out.count("waiting") == 1
 
@@ -300,7 +303,7 @@ def test_inside_an_allocation_it_is_used_and_left_alone(rocready, slurm, enter):
         #!/bin/sh
         {program} run --json --no-verify >whole.json
         {program} run --json --nodes 3 >more.json
-        {program} run --on slurm --no-verify --nodes 1 --gpus 1 --name part --detach -- sh wait.sh
+        {program} run --on slurm --no-verify --nodes 1 --gpus 1 --name part --detach -- sh wait.sh || exit
         until {program} logs part | grep -q waiting; do sleep 0.1; done
         {program} stop part
         squeue --noheader --partition=gpu --format='%A %T' >queue
@@ -316,6 +319,7 @@ def test_inside_an_allocation_it_is_used_and_left_alone(rocready, slurm, enter):
         seen = seen_by(node, whole.json["outputs"])
         assert_all_arrived(seen)
         assert (seen["env"]["ROCR_VISIBLE_DEVICES"], seen["env"]["PET_NPROC_PER_NODE"]) == ("0,1", "2")
+        assert seen["env"]["SLURM_CPUS_ON_NODE"] == "2"
     assert more.causes == ["not-enough-gpus"]
     assert ending(rocready, "part") == ("stopped", "unknown", [])
 
@@ -336,7 +340,8 @@ def test_a_recipe_is_told_its_nodes_and_gpus(rocready, slurm, ray):
     program.chmod(0o755)
     rocready.env["PATH"] += f":{program.parent}"
     recipe = {"command": "swift sft", "args": {"model": "a/b", "dataset": "c/d", "use_ray": ray}}
-    result = rocready.job(json.dumps({"swift": recipe, "nodes": 1 if ray else 2, "gpus": 2}), *ON, "--no-verify")
+    size = {"gpus": 2} if ray else {"gpus": 2, "nodes": 2, "slurm": {"options": ["--gpus=4"]}}
+    result = rocready.job(json.dumps({"swift": recipe, **size}), *ON, "--no-verify")
     assert (result.causes, result.json["exit_code"]) == ([], 0), result
 
     seen = seen_by(0 if ray else 1, result.json["outputs"])
@@ -377,10 +382,11 @@ def test_an_image_runs_through_the_engine_that_is_there(slurm, engine):
     rocready = slurm.user(engine)
     image = PLAIN.replace("plain", engine)
     digest = slurm.images.push_plain(image)
-    rocready.env |= {"TOKEN": SECRET, "KEY": PASSWORD, "OF_LOGIN": "yes"}
+    rocready.env |= {"TOKEN": SECRET, "KEY": PASSWORD, "OF_LOGIN": "yes", "PEM": "hunter2\r\nof DOS\r\n"}
     rocready.write("a b/data/input", "")
     login = {"username": USERNAME, "password_env": "KEY"}
     more = {"registry": login, "nodes": 2, "mounts": {"/data": "data"}, "outputs": "../out"}
+    more["secrets"] = ["TOKEN", "PEM"]
     job = json.loads(reporting_job(image=private(image), **more))
     job["command"][2] += "open('/data/input'); open('/dev/kfd'); print('in', sys.prefix)"
     process = rocready.start("run", "--json", rocready.write("a b/job.yaml", json.dumps(job)), *ON, "--no-verify")
@@ -398,7 +404,8 @@ def test_an_image_runs_through_the_engine_that_is_there(slurm, engine):
         seen = seen_by(node, result.json["outputs"])
         assert_all_arrived(seen)
         assert seen["env"]["ROCR_VISIBLE_DEVICES"] == "0"
-        assert "OF_LOGIN" not in seen["env"]
+        assert seen["env"]["PEM"] == rocready.env["PEM"]
+        assert not {"OF_LOGIN", "ROCREADY_VERBATIM"} & set(seen["env"])
         assert PASSWORD not in seen["env"].values()
 
     result = rocready.run(*ON, *QUICK, "--image", image + "0", "--", "true")

@@ -48,6 +48,33 @@ static void survey_settings(struct arena *arena, struct launch *launch, struct f
         launch->outputs = path_join(arena, job->folder, job->outputs);
 }
 
+/* Slurm gives one list to both variables, but the second counts within the first: 1 and 1 leave no GPU. */
+static void unstack_slurms_lists(struct arena *arena, struct launch *launch, struct strings *variables,
+                                 struct facts *facts)
+{
+    const char *list = env_get_filled(variables, ROCR_VISIBLE);
+    struct strings numbers = {0};
+
+    if (launch->cpu || !list || !env_get(variables, "SLURM_JOB_ID") || env_get(variables, HIP_VISIBLE) ||
+        !text_equal(list, env_get(variables, CUDA_VISIBLE)) || env_get(&launch->job->env, CUDA_VISIBLE))
+        return;
+    for (size_t i = 0, count = text_split(arena, list, ',').count; i < count; i++)
+        strings_add(arena, &numbers, arena_printf(arena, "%zu", i));
+
+    const char *within = strings_join(arena, &numbers, ",");
+    if (text_equal(list, within))
+        return;
+    env_set(arena, variables, CUDA_VISIBLE, within);
+    env_set(arena, &launch->variables, CUDA_VISIBLE, within);
+    facts_add_incident(
+        arena, facts,
+        &(struct incident){
+            "visible-devices-conflict",
+            arena_printf(arena, "Slurm's " CUDA_VISIBLE " would hide GPUs, so this run has it as %s", within),
+            arena_printf(arena, "it and " ROCR_VISIBLE " were both '%s'", list),
+            .fix = "For other programs in this job, unset " CUDA_VISIBLE ".", .passing = true});
+}
+
 /* The workload sees exactly the GPUs that are checked, and a rehearsal sees none. */
 static void choose_gpus(struct arena *arena, struct launch *launch, const struct node_facts *node)
 {
@@ -135,6 +162,7 @@ static int survey(struct arena *arena, struct launch *launch, struct facts *fact
         source_open(arena, launch->root, launch->catalog, launch->env, &source, err) < 0)
         return -1;
     env_merge(arena, &source.variables, &launch->job->env);
+    unstack_slurms_lists(arena, launch, &source.variables, facts);
     if (survey_machine(arena, &source, launch->cpu ? 0 : VIEW_HEALTH, node, err) < 0)
         return -1;
 

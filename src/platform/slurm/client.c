@@ -1,6 +1,7 @@
 #include "platform/slurm/client.h"
 
 #include "base/clock.h"
+#include "base/env.h"
 #include "base/file.h"
 #include "base/process.h"
 
@@ -13,22 +14,46 @@
 /* Each command retries by itself, and sbatch does so for over two minutes if the queue is full. */
 enum { PATIENCE_MS = 180 * 1000, POLL_MS = 5, LONGEST_ANSWER = 32 * MIB };
 
-/* With a filter or a format of the user's, a job that runs could seem to be gone. */
-static struct strings without_preferences(struct arena *arena, const struct strings *env)
+static struct strings without(struct arena *arena, const struct strings *env, struct strings starts)
 {
-    static const char *const starts[] = {"SQUEUE_",      "SCANCEL_",          "SINFO_",        "SACCT_",
-                                         "SBATCH_WAIT=", "SBATCH_ARRAY_INX=", "SBATCH_ERROR=", "SLURM_TIME_FORMAT="};
     struct strings kept = {0};
 
     for (size_t i = 0; i < env->count; i++) {
-        bool harmful = false;
+        bool unwanted = false;
 
-        for (size_t j = 0; j < COUNT_OF(starts); j++)
-            harmful |= text_starts(env->items[i], starts[j]);
-        if (!harmful)
+        for (size_t j = 0; j < starts.count; j++)
+            unwanted |= text_starts(env->items[i], starts.items[j]);
+        if (!unwanted)
             strings_add(arena, &kept, env->items[i]);
     }
     return kept;
+}
+
+/*
+ * With a filter or a format of the user's, a job that runs could seem to be gone. Of sbatch's variables, these stand
+ * for options that a job may not have, or are at odds with its --gres and --cpus-per-task.
+ */
+static struct strings without_preferences(struct arena *arena, const struct strings *env)
+{
+    const char *clusters = env_get_filled(env, "SBATCH_CLUSTERS");
+    struct strings kept =
+        without(arena, env,
+                STRINGS(arena, "SQUEUE_", "SCANCEL_", "SINFO_", "SACCT_", "SLURM_TIME_FORMAT=", "SBATCH_WAIT=",
+                        "SBATCH_ARRAY_INX=", "SBATCH_ERROR=", "SBATCH_SIGNAL=", "SBATCH_GPUS", "SBATCH_CPUS_PER_GPU="));
+
+    /* The other commands must look where sbatch submits. */
+    if (clusters && !env_get(env, "SLURM_CLUSTERS"))
+        env_set(arena, &kept, "SLURM_CLUSTERS", clusters);
+    return kept;
+}
+
+struct strings slurm_aim_at(struct arena *arena, const struct strings *env, const char *cluster)
+{
+    struct strings aimed = without(arena, env, STRINGS(arena, "SLURM_CLUSTERS=", "SBATCH_CLUSTERS="));
+
+    if (cluster)
+        env_set(arena, &aimed, "SLURM_CLUSTERS", cluster);
+    return aimed;
 }
 
 static void query_close(struct query *query)
@@ -113,8 +138,9 @@ struct reply slurm_ask(struct arena *arena, const struct strings *env, struct st
 
 bool reply_is_silence(const struct reply *reply)
 {
-    static const char *const signs[] = {"Unable to contact",    "timed out",         "Zero Bytes", "Connection refused",
-                                        "configuration source", "configuration file"};
+    static const char *const signs[] = {
+        "Unable to contact",    "timed out",          "Zero Bytes",   "Connection refused",
+        "configuration source", "configuration file", "standby mode", "connection failure"};
 
     for (size_t i = 0; !reply->ok && i < COUNT_OF(signs); i++)
         if (strstr(reply->said, signs[i]))

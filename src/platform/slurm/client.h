@@ -21,6 +21,9 @@ struct reply {
     const char *said; /* its errors, on one line; never NULL */
 };
 
+/* The variables with which commands go to that cluster, or with NULL to this machine's own. */
+struct strings slurm_aim_at(struct arena *arena, const struct strings *env, const char *cluster);
+
 /* The first word is looked for on the PATH. `env` is the caller's, less what would change the command's answer. */
 int query_start(struct query *query, const struct strings *env, const struct strings *words, const char *folder,
                 struct error *err);

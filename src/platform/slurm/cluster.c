@@ -226,6 +226,14 @@ static struct number fewest_gpus(struct arena *arena, const struct launch *launc
         if (gres && strstr(lines.items[i], " CPU_IDs=") && (!fewest.known || gpus < fewest.value))
             fewest = number_of(gpus);
     }
+
+    /* A job that began just after the controller did has no such detail. "gres:gpu:2" later became "gres/gpu:2". */
+    const char *asked = text_after(strstr(reply.text, " TresPerNode="), " TresPerNode=");
+    if (asked && fewest.known && fewest.value == 0) {
+        asked = arena_copy(arena, asked, strcspn(asked, " \n"));
+        fewest.value = gpus_in(arena, text_replace(arena, text_replace(arena, asked, "gres:", ""), "gres/", ""),
+                               &booking->settings);
+    }
     return fewest;
 }
 
@@ -242,9 +250,13 @@ void slurm_fit_allocation(struct arena *arena, struct launch *launch, struct boo
 
     if (counted && gpus.value > 0 && !launch->job->gpus.known)
         launch->gpus = (int)gpus.value;
-    /* Its GPUs' share, so that runs can go side by side. */
-    if (counted && cpus.known && gpus.value > launch->gpus)
-        cpus.value = MAX(cpus.value * launch->gpus / gpus.value, 1);
+    /*
+     * Its GPUs' share, so that runs can go side by side. A step that names no number has them all, whereas the count
+     * may be of more threads than --hint=nomultithread lets it ask for.
+     */
+    cpus = counted && cpus.known && gpus.value > launch->gpus
+               ? number_of(MAX(cpus.value * launch->gpus / gpus.value, 1))
+               : (struct number){0};
     if (!launch->job->resources.cpu.known)
         booking->cpus = cpus;
 

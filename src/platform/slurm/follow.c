@@ -24,11 +24,13 @@ enum {
     /* For Slurm to name the state of a job whose script has ended, and to end one that is cancelled. */
     STATE_PATIENCE_MS = 30 * 1000,
     CANCEL_PATIENCE_MS = 90 * 1000,
+    /* For the last lines of a job that is complete. NFS may cache a file's size for a minute. */
+    JOURNAL_PATIENCE_MS = 70 * 1000,
 };
 
 /* A field with a suffix and no width is not cut short. */
-#define SQUEUE_FORMAT "--Format=State:|,StartTime:|,Partition:|,Name:|,PreemptTime:|,Reason:|"
-enum { STATE, START, PARTITIONS, NAME, PREEMPTED_AT, REASON, CELLS };
+#define SQUEUE_FORMAT "--Format=State:|,StartTime:|,Partition:|,PreemptTime:|,Reason:|,Name:|,Command:|"
+enum { STATE, START, PARTITIONS, PREEMPTED_AT, REASON, CELLS };
 
 static void note(const struct submission *submission, const char *text)
 {
@@ -73,6 +75,9 @@ static void cancel_within(struct submission *submission, int64_t milliseconds)
 void submission_abort(struct submission *submission, const struct incident *incident)
 {
     report(submission, incident);
+    /* Should the controller be down, a job that starts later must not run unwatched. */
+    if (!submission->began)
+        submission_write_stop(submission, "kill");
     cancel_within(submission, 0);
 }
 
@@ -83,9 +88,7 @@ void submission_abort(struct submission *submission, const struct incident *inci
 void slurm_stop(struct submission *submission, bool at_once)
 {
     const struct node_facts *nodes = submission->observer.nodes(submission->observer.context);
-    cleanup_fd int fd = open(submission_path(submission->arena, submission, STOP_FILE), O_WRONLY | O_CLOEXEC);
-    const char *word = at_once ? "kill" : "stop";
-    bool gently = fd_write_all(fd, word, strlen(word)) > 0 && !at_once;
+    bool gently = submission_write_stop(submission, at_once ? "kill" : "stop") && !at_once;
 
     for (int node = 0; node < job_nodes(submission->launch->job); node++)
         gently &= nodes[node].host != NULL;
@@ -124,14 +127,33 @@ static void take_state(struct submission *submission, const char *state, const c
         note(submission, "Slurm has suspended the job");
     if (text_equal(state, "COMPLETING"))
         submission_hurry(submission);
+    if (text_equal(state, "COMPLETED"))
+        no_later_than(&submission->journal_due, JOURNAL_PATIENCE_MS);
     submission->state = arena_strdup(submission->arena, state);
     submission->detail = arena_strdup(submission->arena, detail);
     submission->over = !slurm_state_is_live(state) && !text_equal(state, "REQUEUED");
 }
 
+/*
+ * An id may have gone to another job, and a job may be renamed; but the path of its script has the run's id too.
+ * squeue may also print a heading for the cluster, and a federation's revoked copies of the job.
+ */
+static struct strings own_row(struct arena *arena, const struct submission *submission, const char *answer)
+{
+    struct strings lines = text_split(arena, answer, '\n');
+
+    for (size_t i = 0; strstr(answer, submission->launch->id) && i < lines.count; i++) {
+        struct strings cells = text_split(arena, lines.items[i], '|');
+
+        if (cells.count > CELLS && !text_equal(cells.items[STATE], "REVOKED"))
+            return cells;
+    }
+    return (struct strings){0};
+}
+
 static void take_squeue(struct arena *arena, struct submission *submission, const struct reply *reply)
 {
-    struct strings cells = text_split(arena, reply->text, '|');
+    struct strings cells = own_row(arena, submission, reply->text);
 
     if (!reply->ok && !strstr(reply->said, "Invalid job id")) {
         if (!submission->silent)
@@ -143,7 +165,8 @@ static void take_squeue(struct arena *arena, struct submission *submission, cons
     if (submission->silent)
         note(submission, "Slurm answers again");
     submission->silent = false;
-    if (cells.count < CELLS || !text_equal(cells.items[NAME], slurm_job_name(arena, submission->launch))) {
+    submission->recognised = cells.count > 0;
+    if (!submission->recognised) {
         submission->question = ASK_SACCT;
         submission_hurry(submission);
         return;
@@ -202,13 +225,14 @@ static void ask(struct arena *arena, struct submission *submission)
 {
     const char *id = submission->id;
     const char *target = text_or(id, submission->step);
+    const char *cluster = json_text_at(submission->launch->deployment, "cluster");
     struct strings words = {0};
     struct error err;
 
     /* A step that has no number yet is only an srun that waits. */
     if (is_due(submission->cancel_at) && !target && submission->script)
         kill(-submission->script, SIGTERM);
-    if (is_due(submission->cancel_at) && target) {
+    if (is_due(submission->cancel_at) && target && (submission->recognised || !id)) {
         submission->question = ASK_SCANCEL;
         words = STRINGS(arena, "scancel", "--quiet", target);
     } else if (!id || !is_due(submission->ask_at)) {
@@ -216,10 +240,12 @@ static void ask(struct arena *arena, struct submission *submission)
     } else if (submission->question == ASK_SACCT) {
         words = STRINGS(arena, "sacct", "--noheader", "--allocations", "--parsable2", "--format=JobName,State",
                         "--jobs", id);
+        if (cluster)
+            strings_add(arena, &words, arena_printf(arena, "--clusters=%s", cluster));
     } else {
         words = STRINGS(arena, "squeue", "--noheader", "--all", "--states=all", SQUEUE_FORMAT, "--jobs", id);
     }
-    if (query_start(&submission->query, submission->launch->env, &words, "/", &err) < 0)
+    if (query_start(&submission->query, &submission->env, &words, "/", &err) < 0)
         take_reply(arena, submission, &(struct reply){false, "", err.message});
 }
 
@@ -330,6 +356,8 @@ static void on_tick(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
     /* Of a batch job that has failed, Slurm may know why. */
     bool ended = submission->status.known;
     bool plain = !submission->id || (submission->status.value == 0 && !submission->told_state);
+    if (!ended && submission->journal_due && !is_due(submission->journal_due) && !submission->ending)
+        return;
     if (ended)
         no_later_than(&submission->leave_at, STATE_PATIENCE_MS);
     if (submission->over || (ended && plain) || is_due(submission->leave_at)) {

@@ -18,6 +18,7 @@ job_fail() { job_say "$@" && exit 78; }
 job_needs() {
     local job_path
     for job_path; do
+        [ -e "$job_path" ] || ls "${job_path%/*}" &>/dev/null # which makes NFS forget that it was not there
         [ -e "$job_path" ] || job_fail "not shared: ${SLURMD_NODENAME:-$HOSTNAME} does not have $job_path"
     done
 }
@@ -33,8 +34,9 @@ job_render_nodes() {
 # Slurm gives one list to several variables, but HIP's counts within ROCR's: 1 and 1 leave no GPU.
 job_unstack_gpus() {
     local -a listed open
-    IFS=, read -ra listed <<<"${ROCR_VISIBLE_DEVICES-${CUDA_VISIBLE_DEVICES-$GPU_DEVICE_ORDINAL}}"
+    IFS=, read -ra listed <<<"${ROCR_VISIBLE_DEVICES-${CUDA_VISIBLE_DEVICES-${HIP_VISIBLE_DEVICES-$GPU_DEVICE_ORDINAL}}}"
     unset HIP_VISIBLE_DEVICES CUDA_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK
+    ((job_gpus)) || export HIP_VISIBLE_DEVICES=-1 # a rehearsal keeps off the GPUs, which may be others'
     ((job_gpus && ${#listed[@]})) || return 0
     # Where only the job's own GPUs open, ROCm counts those from 0, whatever Slurm calls them.
     mapfile -t open < <(job_render_nodes)
@@ -100,6 +102,18 @@ job_in_apptainer() {
     job_words=("$job_engine" --quiet exec --cleanenv --no-eval "${job_apptainer[@]}")
 }
 
+# The engines drop a carriage return from a variable, so the probe is given those that have one again.
+job_keep_returns() {
+    local job_entry job_entries=("${job_variables[@]}") job_fragile=()
+    for job_entry in "${job_secrets[@]}"; do job_entries+=("$job_entry=${!job_entry}"); done
+    for job_entry in "${job_entries[@]}"; do
+        if [[ $job_entry == *$'\r'* ]]; then job_fragile+=("$job_entry"); fi
+    done
+    ((${#job_fragile[@]})) || return 0
+    ROCREADY_VERBATIM=$(printf '%s\0' "${job_fragile[@]}" | base64 -w0) && export ROCREADY_VERBATIM
+    job_secrets+=(ROCREADY_VERBATIM)
+}
+
 job_in_image() {
     local job_name job_quoted=${job_folder//\"/\"\"}
     job_pull
@@ -107,6 +121,7 @@ job_in_image() {
     for job_name in {ROCR,HIP}_VISIBLE_DEVICES SLURM_JOB_ID SLURMD_NODENAME; do
         if [ -n "${!job_name}" ]; then job_variables=("$job_name=${!job_name}" "${job_variables[@]}"); fi
     done
+    job_keep_returns
     if [ "$job_engine" = podman ]; then job_in_podman; else job_in_apptainer; fi
     job_words+=("--mount=type=bind,\"source=$job_quoted\",\"target=$job_quoted\"" "${job_engine_options[@]}" "$job_image")
 }
@@ -161,7 +176,10 @@ job_place_nodes() {
     # A node's name in Slurm need not be one that resolves.
     [[ $(scontrol show node "${job_hosts[0]}") =~ NodeAddr=([^[:space:]]+) ]]
     job_variables+=("PET_MASTER_ADDR=${BASH_REMATCH[1]:-${job_hosts[0]}}")
-    job_port=$(job_srun job_prepare 1 --nodelist="${job_hosts[0]}" --overlap) || exit
+    job_port=$(
+        unset "${!SLURM_GPUS@}" SLURM_{CPUS,MEM}_PER_GPU SLURM_TRES_PER_TASK # one node lacks what --gpus asked of all
+        job_srun job_prepare 1 --nodelist="${job_hosts[0]}" --overlap --gres=none
+    ) || exit
     job_variables+=("PET_MASTER_PORT=${job_port##*$'\n'}")
 }
 
@@ -178,10 +196,13 @@ job_main() {
     ((SLURM_RESTART_COUNT == 0)) || [ -n "$job_allocation" ] || job_fail "requeued: only rocready starts a job again"
     job_say "began: job $SLURM_JOB_ID"
     job_line=
+    # Here Slurm's commands find the job's own cluster, and on another its id is another job's.
+    [ -n "$job_allocation" ] || unset SLURM_CLUSTERS
     exec {job_journal}>&2
     trap 'job_end $? 2>&"$job_journal"' EXIT
     trap 'job_line= && exit 143' TERM
     job_needs "$job_workdir" ${job_folder:+"$job_folder/stop"}
+    [[ ! $job_folder || ! -s $job_folder/stop ]] || exit 1
     cd "$job_workdir" || exit
     if ((${#job_make[@]})); then mkdir -p -- "${job_make[@]}" || exit; fi
     if [ -z "$job_folder" ]; then job_scratch=$(mktemp -d "$PWD/.rocready-XXXXXX") || exit; fi
@@ -202,9 +223,13 @@ job_main() {
     if [ -n "$job_allocation" ]; then
         unset "${!SLURM_GPUS@}" "${!SLURM_NTASKS_PER@}" "${!SLURM_CPUS_PER@}" "${!SLURM_CPU_BIND@}" SLURM_TRES_PER_TASK
     fi
-    unset SLURM_LABELIO SLURM_STDOUTMODE SLURM_STDERRMODE
+    unset SLURM_LABELIO SLURM_STD{OUT,ERR}MODE SLURM_UNBUFFEREDIO SRUN_{OUTPUT,ERROR,CPUS_PER_TASK}
+    unset SLURM_WORKING_DIR SLURM_REMOTE_CWD SLURM_DEBUG SLURM_SIGNAL
 
     if ((job_nodes > 1 || ${#job_avoid[@]})) || [ -n "$job_machine" ]; then job_place_nodes; fi
-    # The probes tell each other of a failure, and have their say. One that cannot is not waited for long.
-    job_srun job_on_node "$job_nodes" "${job_step[@]}" --kill-on-bad-exit=0 --wait=60
+    # The probes tell each other of a failure.
+    job_srun job_on_node "$job_nodes" "${job_step[@]}" --kill-on-bad-exit=0
+    job_status=$?
+    [[ $(trap -p EXIT) == *job_end* ]] || job_end "$job_status" # the setup has set a trap of its own
+    return "$job_status"
 }

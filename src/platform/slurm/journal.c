@@ -40,6 +40,14 @@ const char *submission_path(struct arena *arena, const struct submission *submis
     return path_join(arena, submission->folder, name);
 }
 
+bool submission_write_stop(const struct submission *submission, const char *word)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_fd int fd = open(submission_path(&arena, submission, STOP_FILE), O_WRONLY | O_CLOEXEC);
+
+    return fd_write_all(fd, word, strlen(word)) > 0;
+}
+
 static bool was_edited(const struct submission *submission, size_t file)
 {
     cleanup_arena struct arena arena = {0};

@@ -6,7 +6,6 @@
 #include "base/json.h"
 #include "base/pack.h"
 #include "base/path.h"
-#include "base/utf8.h"
 #include "job/recipe.h"
 #include "machine/visibility.h"
 #include "platform/parcel.h"
@@ -19,7 +18,7 @@
 #define HOUR_MS (60 * MINUTE_MS)
 #define MARGIN_MS (10 * MINUTE_MS)
 
-enum { LONGEST_NAME = 40, PARCEL_LINE = 4000 };
+enum { LONGEST_NAME = 40, PARCEL_LINE = 4000, LAST_WORDS_SECONDS = 60 };
 
 const char *slurm_job_name(struct arena *arena, const struct launch *launch)
 {
@@ -130,12 +129,16 @@ struct strings slurm_batch_options(struct arena *arena, const struct launch *lau
 }
 
 /* A batch job's one step has all that the job has. A step in another's allocation names its share. */
-static struct strings step_options(struct arena *arena, const struct launch *launch)
+static struct strings step_options(struct arena *arena, const struct launch *launch, const struct attempt *attempt)
 {
     const struct booking *booking = launch->settled;
+    const json_t *grace = json_object_get(json_object_get(attempt->plan, "timeouts"), "stop");
     struct strings options = {0};
 
     add_option(arena, &options, "job-name", slurm_job_name(arena, launch));
+    /* Once one node has ended, the others have this long to save their work and have their say. */
+    add_option(arena, &options, "wait",
+               number_text(arena, number_of(MIN((int64_t)json_number_value(grace) + LAST_WORDS_SECONDS, UINT16_MAX))));
     if (booking->allocation || !slurm_option(&booking->settings, "--cpus-per-"))
         add_option(arena, &options, "cpus-per-task", number_text(arena, booking->cpus));
     if (!booking->allocation)
@@ -235,7 +238,7 @@ static void put_settings(struct writing *out, const struct launch *launch, const
     put_text(out, "nodes", number_text(arena, number_of(job_nodes(job))));
     put_text(out, "gpus", number_text(arena, number_of(launch->cpu ? 0 : launch->gpus)));
     put_text(out, "ray", job->recipe && recipe_uses_ray(job->recipe) ? "yes" : NULL);
-    put_list(out, "step", step_options(arena, launch), " ");
+    put_list(out, "step", step_options(arena, launch, attempt), " ");
     put_text(out, "allocation", booking->allocation);
     put_text(out, "machine", launch->machine);
     put_list(out, "avoid", launch->avoid, " ");
@@ -264,25 +267,12 @@ static void put_settings(struct writing *out, const struct launch *launch, const
     put_list(out, "engine_options", booking->settings.engine_options, " ");
 }
 
-/* Both engines drop a carriage return from a variable, so the probe sets those again. Latin-1 carries any byte. */
-static json_t *fragile_variables(struct arena *arena, const struct launch *launch, int attempt)
-{
-    struct strings all = variables_of(arena, launch, attempt);
-    struct strings fragile = {0};
-
-    for (size_t i = 0; i < all.count; i++)
-        if (strchr(all.items[i], '\r'))
-            strings_add(arena, &fragile, utf8_from_latin1(arena, all.items[i]));
-    return json_from_env(&fragile);
-}
-
 static int put_probe(struct writing *out, const struct launch *launch, const struct attempt *attempt, struct error *err)
 {
     const struct booking *booking = launch->settled;
     json_auto_t *plan = json_copy((json_t *)attempt->plan);
     struct parcel parcel;
 
-    json_put(plan, "environment", fragile_variables(out->arena, launch, attempt->number));
     json_put_text(plan, "stop_file", "stop");
     json_put(plan, "shared_python", json_boolean(!booking->image));
     if (parcel_pack_probe(out->arena, plan, &parcel, err) < 0)

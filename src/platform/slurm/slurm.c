@@ -78,17 +78,23 @@ static void settle_size(struct arena *arena, struct launch *launch, struct booki
 {
     const struct job *job = launch->job;
     const struct slurm_settings *settings = &booking->settings;
+    struct number each = number_within(parse_number(env_get(launch->env, "SBATCH_CPUS_PER_GPU"), 10), 1, UINT16_MAX);
 
     booking->counts_gpus = !launch->cpu && settings->gres;
     if (job->resources.cpu.known)
         booking->cpus = number_of((job->resources.cpu.value + 999) / 1000);
-    else if (!settings->exclusive && !slurm_option(settings, "--exclusive"))
-        booking->cpus = number_of((int64_t)launch->gpus * (launch->cpu ? 1 : CPUS_FOR_EACH_GPU));
+    else if (!settings->exclusive && !slurm_option(settings, "--exclusive") &&
+             !env_get(launch->env, "SBATCH_EXCLUSIVE"))
+        booking->cpus =
+            number_of(launch->gpus * (launch->cpu ? 1 : number_or(each, number_of(CPUS_FOR_EACH_GPU)).value));
 
     if (booking->allocation)
         slurm_fit_allocation(arena, launch, booking, facts);
     else if (!launch->dry_run)
         slurm_fit_partition(arena, launch, booking, facts);
+    if (!booking->allocation && !job->gpus.known && slurm_option(settings, "--gpus"))
+        strings_add(arena, &facts->ignored,
+                    "whatever `slurm.options` ask for, the job uses one GPU on each node unless `gpus` says more");
     if (job->resources.shm.known || job->resources.storage.known)
         strings_add(arena, &facts->ignored, "the job has the node's own /dev/shm and disk, whatever `resources` says");
     if (booking->counts_gpus && env_get(&job->env, ROCR_VISIBLE))

@@ -17,9 +17,10 @@ struct submission {
     const struct booking *booking;
     struct observer observer;
     const char *folder;
-    const char *id;    /* of a batch job; NULL for a step, and for a job that may never have been submitted */
-    pid_t script;      /* of a step, if this process started it */
-    int64_t submitted; /* milliseconds since 1970 */
+    struct strings env; /* for the commands that ask after the job */
+    const char *id;     /* of a batch job; NULL for a step, and for a job that may never have been submitted */
+    pid_t script;       /* of a step, if this process started it */
+    int64_t submitted;  /* milliseconds since 1970 */
     int64_t grace_ms;
     bool adopted;
     bool seen_running; /* by an earlier keeper */
@@ -45,18 +46,22 @@ struct submission {
     const char *state;
     const char *detail;
     const char *reason;
-    bool over; /* Slurm has ended the job, or forgotten it */
+    bool recognised; /* the id is known to be this job's still */
+    bool over;       /* Slurm has ended the job, or forgotten it */
     bool preempted;
     bool silent;
 
     bool ending; /* on rocready's own word */
     bool cancelled;
     int64_t cancel_at;
-    int64_t leave_at; /* when it is left, whatever Slurm says */
+    int64_t journal_due; /* when a job that Slurm calls complete is no longer expected to say so */
+    int64_t leave_at;    /* when it is left, whatever Slurm says */
 };
 
 /* journal.c */
 const char *submission_path(struct arena *arena, const struct submission *submission, const char *name);
+/* "stop" or "kill", for the script and the probes to find. */
+bool submission_write_stop(const struct submission *submission, const char *word);
 /* Passes on what is new in the logs. Returns true if there is more than one call should take. */
 bool journal_read(struct submission *submission);
 

@@ -62,13 +62,42 @@ static struct reply cancel_by_name(struct arena *arena, const struct strings *en
                      "/");
 }
 
-/* The last line, less any ";CLUSTER". A site's wrapper may have had its say before. */
+/* A site's wrapper may have had its say before. */
+static const char *last_line(const char *answer)
+{
+    return text_or(text_after(strrchr(answer, '\n'), "\n"), answer);
+}
+
+/* "ID" or "ID;CLUSTER" */
 static const char *id_in(struct arena *arena, const char *answer)
 {
-    const char *line = text_or(text_after(strrchr(answer, '\n'), "\n"), answer);
+    const char *line = last_line(answer);
     const char *id = arena_copy(arena, line, strcspn(line, ";"));
 
     return parse_number(id, 10).known ? id : NULL;
+}
+
+/* A job id means something only on the cluster that gave it. */
+static struct strings aimed(struct arena *arena, const struct strings *env, const json_t *deployment)
+{
+    bool placed = json_text_at(deployment, "job_id") && !json_text_at(deployment, "allocation");
+
+    return placed ? slurm_aim_at(arena, env, json_text_at(deployment, "cluster")) : *env;
+}
+
+static void set_active(const struct submission *submission, bool active)
+{
+    json_put(submission->launch->deployment, "active", json_boolean(active));
+    submission->observer.changed(submission->observer.context);
+}
+
+/* It may have been queued all the same. If it cannot be cancelled, it finds the stop file when it starts. */
+static bool withdraw(struct submission *submission)
+{
+    struct arena *arena = submission->arena;
+
+    submission_write_stop(submission, "kill");
+    return cancel_by_name(arena, submission->launch->env, slurm_job_name(arena, submission->launch)).ok;
 }
 
 static void report_refusal(struct submission *submission, const struct reply *reply)
@@ -78,11 +107,11 @@ static void report_refusal(struct submission *submission, const struct reply *re
     struct incident incident = {"slurm-refused", "Slurm refused the job",
                                 .detail = reply->ok ? reply->text : reply->said};
     const char *partitions = NULL;
+    bool gone = true;
 
-    /* It may have been queued all the same. */
     if (reply->ok || reply_is_silence(reply)) {
         incident = (struct incident){"slurm-unreachable", "Slurm did not confirm the job", .detail = incident.detail};
-        cancel_by_name(arena, launch->env, slurm_job_name(arena, launch));
+        gone = withdraw(submission);
     } else if (strstr(reply->said, "artition") || strstr(reply->said, "node configuration") ||
                strstr(reply->said, "generic resource")) {
         partitions = slurm_describe_partitions(arena, launch);
@@ -90,6 +119,11 @@ static void report_refusal(struct submission *submission, const struct reply *re
     if (partitions)
         incident.detail = arena_printf(arena, "%s; %s", incident.detail, partitions);
     submission->observer.incident(submission->observer.context, &incident);
+    if (!gone)
+        submission->observer.incident(
+            submission->observer.context,
+            &(struct incident){"slurm-left-running", .summary = "the job may be in the queue all the same"});
+    set_active(submission, !gone);
 }
 
 /* The options are given again, since SBATCH_ variables outrank those in a script. */
@@ -109,11 +143,16 @@ static int submit_batch(struct submission *submission, const struct attempt *att
     strings_extend(arena, &words, &options);
     strings_add(arena, &words, submission_path(arena, submission, SCRIPT));
 
+    /* From here on there may be a job to cancel, whatever becomes of this process. */
+    json_put_text(launch->deployment, "job_id", NULL);
+    set_active(submission, true);
+
     struct reply reply = slurm_ask(arena, &env, words, launch->job->workdir);
     if (!reply.ok || !(submission->id = id_in(arena, reply.text))) {
         report_refusal(submission, &reply);
         return fail(err, "sbatch failed");
     }
+    json_put_text(launch->deployment, "cluster", text_after(strchr(last_line(reply.text), ';'), ";"));
     submission->observer.note(submission->observer.context,
                               arena_printf(arena, "submitted as Slurm job %s", submission->id));
     return 0;
@@ -133,6 +172,11 @@ static int start_step(struct submission *submission, struct error *err)
     submission->observer.note(submission->observer.context, arena_printf(arena, "running as a step of Slurm job %s",
                                                                          submission->booking->allocation));
     return process_start(&command, output, &submission->script, err);
+}
+
+static const char *cluster_of(const struct strings *env)
+{
+    return text_or(env_get_filled(env, "SLURM_CLUSTERS"), env_get_filled(env, "SBATCH_CLUSTERS"));
 }
 
 /* A keeper may have died between sbatch and its next word to the record. */
@@ -156,6 +200,7 @@ static int find_again(struct submission *submission, const struct attempt *attem
                           arena_printf(arena, "--name=%s", slurm_job_name(arena, launch))),
                   "/");
     submission->id = id_in(arena, reply.text);
+    json_put_text(launch->deployment, "cluster", submission->id ? cluster_of(launch->env) : NULL);
     return reply.ok ? 0 : fail(err, "Slurm does not answer: %s", reply.said);
 }
 
@@ -176,6 +221,7 @@ struct submission *slurm_submit(struct arena *arena, const struct launch *launch
         .folder = slurm_folder(arena, launch, attempt->number),
         .submitted = timestamp_now_ms(),
         .adopted = attempt->adopted,
+        .recognised = !attempt->adopted,
         .seen_running = attempt->adopted && json_array_size(json_object_get(deployment, "machines")),
         .grace_ms = (int64_t)(1000 * json_number_value(grace)),
         .offsets = arena_alloc(arena, nodes + 1, sizeof(off_t)),
@@ -195,24 +241,37 @@ struct submission *slurm_submit(struct arena *arena, const struct launch *launch
     json_put(deployment, "attempt", json_integer(attempt->number));
     json_put_text(deployment, "job_id", text_or(submission->id, booking->allocation));
     json_put_text(deployment, "submitted_at", timestamp_of(arena, submission->submitted));
-    json_put(deployment, "active", json_true());
     json_put(deployment, "machines", json_array());
-    observer->changed(observer->context);
+    submission->env = aimed(arena, launch->env, deployment);
+    set_active(submission, true);
     return submission;
+}
+
+/* The step of an allocation that has ended is gone with it. */
+static struct reply cancel_step(struct arena *arena, const struct strings *env, const char *step, const char *name)
+{
+    struct reply reply =
+        slurm_ask(arena, env,
+                  STRINGS(arena, "squeue", "--noheader", "--format=%j", arena_printf(arena, "--steps=%s", step)), "/");
+
+    if (reply.ok && text_equal(last_line(reply.text), name))
+        return slurm_ask(arena, env, STRINGS(arena, "scancel", "--quiet", step), "/");
+    reply.ok |= strstr(reply.said, "Invalid job id") != NULL;
+    return reply;
 }
 
 /* By name, since a cluster's numbers come round again. */
 int slurm_remove(const struct trace *trace, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
+    const struct strings env = aimed(&arena, trace->env, trace->deployment);
+    const char *name = json_text_at(trace->deployment, "job_name");
     const char *step = json_text_at(trace->deployment, "step");
+    bool in_allocation = json_text_at(trace->deployment, "allocation");
 
-    if (!json_is_true(json_object_get(trace->deployment, "active")) ||
-        (json_text_at(trace->deployment, "allocation") && !step))
+    if (!json_is_true(json_object_get(trace->deployment, "active")) || (in_allocation && !step))
         return 0;
 
-    struct reply reply = json_text_at(trace->deployment, "allocation")
-                             ? slurm_ask(&arena, trace->env, STRINGS(&arena, "scancel", "--quiet", step), "/")
-                             : cancel_by_name(&arena, trace->env, json_text_at(trace->deployment, "job_name"));
+    struct reply reply = in_allocation ? cancel_step(&arena, &env, step, name) : cancel_by_name(&arena, &env, name);
     return reply.ok ? 0 : fail(err, "cannot cancel its Slurm job: %s", reply.said);
 }
