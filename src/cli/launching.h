@@ -6,7 +6,7 @@
 
 /* clang-format off */
 #define LAUNCH_OPTIONS \
-    {"on", 0, "PLATFORM", "where to run: local (the default), docker, kubeflow, polyaxon, salad or slurm"}, \
+    {"on", 0, "PLATFORM", "where to run: local (the default)" OTHER_PLATFORMS}, \
     {"cpu", 0, NULL, "rehearse on CPU processes; the best verdict is then `rehearsed`"}, \
     {"gpus", 0, "N", \
      "GPUs on each node, or with --cpu, processes (default: all visible discrete GPUs; with --cpu, 1)"}, \

@@ -4,6 +4,7 @@
 #include "base/document.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "job/platforms.h"
 
 /* All but the first are built in: they have no workload, and consist of the probe's steps. */
 enum job_kind { JOB_RUN, JOB_VERIFY, JOB_BENCH };
@@ -33,6 +34,8 @@ struct job_service {
     struct number duration;
     struct number request_timeout;
 };
+
+#define PLATFORM_SECTION(name, title) const struct node *name;
 
 /* What was not given is NULL, empty or unknown. Durations are in milliseconds, and sizes in bytes. */
 struct job {
@@ -81,11 +84,7 @@ struct job {
     const char *platform;
     /* Sections that are read by whoever needs them. */
     const struct node *application;
-    const struct node *docker;
-    const struct node *kubeflow;
-    const struct node *polyaxon;
-    const struct node *salad;
-    const struct node *slurm;
+    EACH_PLATFORM(PLATFORM_SECTION)
     const struct node *swift; /* until recipe_read() has made a command of it */
 
     const struct recipe *recipe; /* NULL unless the job is ms-swift training */

@@ -1,16 +1,17 @@
 #include "job/keys.h"
 
 #include "base/json.h"
-#include "job/docker.h"
-#include "job/kubeflow.h"
-#include "job/polyaxon.h"
 #include "job/recipe.h"
-#include "job/salad.h"
-#include "job/slurm.h"
 
 #define AT(member) offsetof(struct job, member)
 
-static const char *const platforms[] = {"local", "docker", "kubeflow", "polyaxon", "salad", "slurm", NULL};
+#define DECLARE_KEYS(name, title) extern const struct key name##_keys[];
+#define CHOICE(name, title) #name,
+#define SECTION(name, title) {#name, KEY_SECTION, AT(name), .group = name##_keys, .about = "Settings for " title "."},
+
+EACH_PLATFORM(DECLARE_KEYS)
+
+static const char *const platforms[] = {"local", EACH_PLATFORM(CHOICE) NULL};
 
 static const char *const bindings[] = {"numa", "none", NULL};
 
@@ -75,11 +76,7 @@ const struct key job_keys[] = {
     {"application", KEY_SECTION, AT(application), .fingerprinted = true,
      .about = "Free-form facts to record, such as the model and precision."},
     {"platform", KEY_CHOICE, AT(platform), .choices = platforms, .about = "The default for --on."},
-    {"docker", KEY_SECTION, AT(docker), .group = docker_keys, .about = "Settings for Docker and Podman."},
-    {"kubeflow", KEY_SECTION, AT(kubeflow), .group = kubeflow_keys, .about = "Settings for Kubeflow Trainer."},
-    {"polyaxon", KEY_SECTION, AT(polyaxon), .group = polyaxon_keys, .about = "Settings for Polyaxon."},
-    {"salad", KEY_SECTION, AT(salad), .group = salad_keys, .about = "Settings for SaladCloud."},
-    {"slurm", KEY_SECTION, AT(slurm), .group = slurm_keys, .about = "Settings for Slurm."},
+    EACH_PLATFORM(SECTION) /* each platform's own */
     {"swift", KEY_SECTION, AT(swift), .group = swift_keys, .fingerprinted = true, .about = "An ms-swift recipe."},
     {"service", KEY_GROUP, .group = service_keys, .fingerprinted = true,
      .about = "How to test a workload that is a server."},

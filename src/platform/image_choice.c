@@ -40,3 +40,15 @@ int image_choose(struct arena *arena, const struct launch *launch, struct image_
     image->listed = catalog_image(arena, launch->catalog, &builds, &image->name);
     return 0;
 }
+
+const char *image_for_cluster(struct arena *arena, const struct catalog *catalog, const char *given, struct error *err)
+{
+    struct builds builds;
+    struct image_name name;
+
+    if (catalog_load_builds(arena, catalog, &builds, err) < 0)
+        return NULL;
+
+    const char *image = given ? given : catalog_default_image(arena, catalog, &builds, &(struct image_wish){0});
+    return image_name_parse(arena, image, &name, err) < 0 ? NULL : image;
+}

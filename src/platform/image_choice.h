@@ -10,3 +10,5 @@
  */
 int image_choose(struct arena *arena, const struct launch *launch, struct image_wish wish, struct facts *facts,
                  struct error *err);
+/* For a file that serves a whole cluster: `given`, or else the catalogue's. NULL, with an error, if it is malformed. */
+const char *image_for_cluster(struct arena *arena, const struct catalog *catalog, const char *given, struct error *err);

@@ -2,7 +2,9 @@
 
 #include "base/embedded.h"
 #include "base/env.h"
+#include "base/json.h"
 #include "base/path.h"
+#include "base/utf8.h"
 #include "job/recipe.h"
 #include "machine/visibility.h"
 
@@ -14,6 +16,31 @@ static const char *escape_for_torchrun(struct arena *arena, const char *word)
     return text_replace(arena, word, "$", "$$");
 }
 
+int64_t attempt_grace_ms(const struct attempt *attempt)
+{
+    return (int64_t)(1000 * json_number_value(json_object_get(json_object_get(attempt->plan, "timeouts"), "stop")));
+}
+
+void launch_limit_threads(struct arena *arena, struct launch *launch, const struct strings *env)
+{
+    if (launch->job->script && launch->gpus > 1 && !env_get(env, "OMP_NUM_THREADS"))
+        env_set(arena, &launch->variables, "OMP_NUM_THREADS", "1");
+}
+
+bool launch_outputs_here(struct arena *arena, struct launch *launch, struct facts *facts)
+{
+    const struct job *job = launch->job;
+    bool in_cluster = text_starts(job->outputs, "pvc:");
+
+    if (in_cluster)
+        strings_add(arena, &facts->ignored,
+                    "there is no pvc: on this machine, so the outputs go to rocready's own store");
+    if (!job->outputs || in_cluster || launch->resumed_from)
+        return false;
+    launch->outputs = path_join(arena, job->folder, job->outputs);
+    return true;
+}
+
 void launch_joined(struct arena *arena, struct launch *launch)
 {
     const struct job *job = launch->job;
@@ -22,8 +49,7 @@ void launch_joined(struct arena *arena, struct launch *launch)
     launch->terminal_rows = launch->terminal_columns = (struct number){0};
     if (launch->cpu)
         visibility_select(arena, NULL, 0, &job->env, &launch->variables);
-    if (job->script && launch->gpus > 1 && !env_get(&job->env, "OMP_NUM_THREADS"))
-        env_set(arena, &launch->variables, "OMP_NUM_THREADS", "1");
+    launch_limit_threads(arena, launch, &job->env);
 }
 
 void launch_elsewhere(struct arena *arena, struct launch *launch)
@@ -98,6 +124,16 @@ struct strings launch_command(struct arena *arena, const struct launch *launch)
     return command;
 }
 
+json_t *launch_words_to_json(const struct strings *words)
+{
+    cleanup_arena struct arena arena = {0};
+    json_t *list = must_have(json_array());
+
+    for (size_t i = 0; i < words->count; i++)
+        json_array_append_new(list, json_from_text(utf8_from_latin1(&arena, words->items[i])));
+    return list;
+}
+
 struct strings launch_variables(struct arena *arena, const struct launch *launch, int attempt)
 {
     struct strings variables = {0};
@@ -112,6 +148,20 @@ struct strings launch_variables(struct arena *arena, const struct launch *launch
     if (launch->resumed_from)
         env_set(arena, &variables, "ROCREADY_RESUME", launch->resumed_from);
     return variables;
+}
+
+void launch_add_secrets(struct arena *arena, const struct launch *launch, struct strings *variables)
+{
+    const struct strings *names = &launch->job->secrets;
+
+    for (size_t i = 0; i < names->count; i++)
+        env_set(arena, variables, names->items[i], text_or(job_secret(launch->job, launch->env, names->items[i]), ""));
+}
+
+const char *launch_registry_password(const struct launch *launch)
+{
+    const char *variable = launch->job->registry.password_env;
+    return variable ? env_get_filled(launch->env, variable) : NULL;
 }
 
 void launch_show_place(struct arena *arena, const struct launch *launch, struct strings *variables)

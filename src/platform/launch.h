@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "catalog/catalog.h"
+#include "diagnose/facts.h"
 #include "job/contents.h"
 
 #define DEFAULT_MASTER_PORT 29500
@@ -83,6 +84,9 @@ struct attempt {
     bool adopted; /* a keeper that has died submitted it: nothing is created, and its logs are given from the start */
 };
 
+/* The workload's own grace: the time that the probe leaves between SIGTERM and SIGKILL. */
+int64_t attempt_grace_ms(const struct attempt *attempt);
+
 /*
  * Settles what is the same for every image on another machine: one GPU unless more are asked for, the image's python3,
  * files that travel, nodes that the platform joins, and outputs in a scratch folder. The survey then changes what
@@ -91,6 +95,10 @@ struct attempt {
 void launch_elsewhere(struct arena *arena, struct launch *launch);
 /* The part of that which also holds where the nodes see this machine's files. The launch must have its GPUs. */
 void launch_joined(struct arena *arena, struct launch *launch);
+/* Gives each of several ranks one thread unless `env` chooses: as torchrun would, but without its warning. */
+void launch_limit_threads(struct arena *arena, struct launch *launch, const struct strings *env);
+/* For a job on this machine, takes its `outputs` if they name a folder, and says whether it did. */
+bool launch_outputs_here(struct arena *arena, struct launch *launch, struct facts *facts);
 /* For an environment that cannot be read here. What is checked must be what runs, so the workload's own comes first. */
 const char *launch_python_named(const struct launch *launch);
 
@@ -99,10 +107,16 @@ bool launch_needs_entry_point(const struct launch *launch);
 
 /* The workload's argument list. torchrun learns where the nodes meet from PET_ variables. */
 struct strings launch_command(struct arena *arena, const struct launch *launch);
+/* A new reference, for a plan. JSON holds only UTF-8, so each byte of a word goes as its Latin-1 character. */
+json_t *launch_words_to_json(const struct strings *words);
 /* How the workload names one of the job's files. */
 const char *launch_path(struct arena *arena, const struct launch *launch, const char *name);
 /* The variables that the workload gets beyond its surroundings' own, secrets aside. */
 struct strings launch_variables(struct arena *arena, const struct launch *launch, int attempt);
+/* Adds the job's secrets, with their values. One that is missing is empty. */
+void launch_add_secrets(struct arena *arena, const struct launch *launch, struct strings *variables);
+/* NULL if the job has no `registry.password_env`, or that is not set. */
+const char *launch_registry_password(const struct launch *launch);
 /* For a dry run, adds those by which the probe would tell this machine its place among the nodes. */
 void launch_show_place(struct arena *arena, const struct launch *launch, struct strings *variables);
 

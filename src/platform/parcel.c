@@ -158,6 +158,24 @@ int parcel_pack(struct arena *arena, const struct launch *launch, const struct a
     return 0;
 }
 
+void parcel_check_fit(struct arena *arena, const struct launch *launch, int64_t room, struct incident incident,
+                      struct facts *facts)
+{
+    cleanup_arena struct arena scratch = {0};
+    struct parcel parcel;
+    struct error err;
+
+    incident.cause = "code-too-large";
+    if (parcel_pack(&scratch, launch, NULL, &parcel, &err) < 0)
+        incident.detail = err.message;
+    else if ((int64_t)parcel.size + PARCEL_PLAN_ROOM > room)
+        incident.detail =
+            arena_printf(&scratch, "packed with the probe they come to %s, and there is room for %s",
+                         format_size(&scratch, (int64_t)parcel.size + PARCEL_PLAN_ROOM), format_size(&scratch, room));
+    if (incident.detail)
+        facts_add_incident(arena, facts, &incident);
+}
+
 struct strings parcel_variables(struct arena *arena, const struct parcel *parcel, size_t piece)
 {
     const char *text = base64_encode(arena, parcel->bytes, parcel->size);
@@ -172,9 +190,9 @@ struct strings parcel_variables(struct arena *arena, const struct parcel *parcel
 
 struct strings parcel_command(struct arena *arena, const struct launch *launch, const char *path)
 {
-    const char *words[] = {launch->interpreter, "-c", unpacker, path};
-    struct strings command = {0};
+    struct strings command = STRINGS(arena, launch->interpreter, "-c", unpacker);
 
-    strings_extend(arena, &command, &(struct strings){words, COUNT_OF(words) - !path});
+    if (path)
+        strings_add(arena, &command, path);
     return command;
 }

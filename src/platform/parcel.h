@@ -21,6 +21,11 @@ int parcel_pack_probe(struct arena *arena, const json_t *plan, struct parcel *pa
 /* What a survey, which has no plan yet, adds to a parcel's size to learn whether it will fit. */
 #define PARCEL_PLAN_ROOM (8 * KIB)
 
+/* If the job's parcel would be larger than `room`, adds this incident to the facts, as code-too-large with the sizes.
+ */
+void parcel_check_fit(struct arena *arena, const struct launch *launch, int64_t room, struct incident incident,
+                      struct facts *facts);
+
 /* ROCREADY_PARCEL_0=…, and so on: the parcel in base64, at most `piece` characters in each. */
 struct strings parcel_variables(struct arena *arena, const struct parcel *parcel, size_t piece);
 

@@ -1,14 +1,13 @@
 #include "platform/platform.h"
 
-#include "platform/docker/docker.h"
-#include "platform/kubeflow/kubeflow.h"
 #include "platform/local/local.h"
-#include "platform/polyaxon/polyaxon.h"
-#include "platform/salad/salad.h"
-#include "platform/slurm/slurm.h"
 
-static const struct platform *const platforms[] = {&local_platform,    &docker_platform, &kubeflow_platform,
-                                                   &polyaxon_platform, &salad_platform,  &slurm_platform};
+#define DECLARE(name, title) extern const struct platform name##_platform;
+#define ADDRESS(name, title) &name##_platform,
+
+EACH_PLATFORM(DECLARE)
+
+static const struct platform *const platforms[] = {&local_platform, EACH_PLATFORM(ADDRESS)};
 
 struct strings platform_names(struct arena *arena)
 {

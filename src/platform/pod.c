@@ -30,7 +30,8 @@ int pod_parse_claim(struct arena *arena, const char *place, struct claim *claim,
     return 0;
 }
 
-char *pod_literal(struct arena *arena, const char *text)
+/* Kubernetes expands $(NAME) and $$ in commands, arguments and variables. This is what comes out as `text`. */
+static char *pod_literal(struct arena *arena, const char *text)
 {
     return text_replace(arena, text, "$", "$$");
 }
@@ -100,9 +101,9 @@ json_t *pod_tolerations(const char *gpu_resource, const struct node *more)
     if (gpu_resource)
         json_array_append_new(list, json_pack("{so ss ss}", "key", json_from_text(gpu_resource), "operator", "Exists",
                                               "effect", "NoSchedule"));
-    /* A taint's value is text, and is often `true`. */
     if (!more)
         return list;
+    /* A taint's value is text, and is often `true`. */
     json_array_foreach (others, i, toleration) {
         const struct node_entry *value = json_is_object(toleration) ? node_find(more->entries[i].value, "value") : NULL;
 

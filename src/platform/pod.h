@@ -16,11 +16,9 @@ bool pod_is_claim(const char *place);
 /* An error unless the name is one that Kubernetes allows, and the path stays inside the volume. */
 int pod_parse_claim(struct arena *arena, const char *place, struct claim *claim, struct error *err);
 
-/* Kubernetes expands $(NAME) and $$ in commands, arguments and variables. This is what comes out as `text`. */
-char *pod_literal(struct arena *arena, const char *text);
-/* A command or arguments, each a pod_literal(). */
+/* A command or arguments, escaped so that Kubernetes expands nothing in them. */
 json_t *pod_words(const struct strings *words);
-/* A container's `env` from NAME=value, each value a pod_literal(). */
+/* A container's `env` from NAME=value, each value escaped likewise. */
 json_t *pod_env(const struct strings *variables);
 /* One more item of it, whose value is the key of the same name in a Secret. */
 json_t *pod_secret_variable(const char *name, const char *secret);

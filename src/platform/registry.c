@@ -209,7 +209,7 @@ static const char *origin_of(struct arena *arena, const struct strings *env, con
 static const char *login_of(struct arena *arena, const struct launch *launch)
 {
     const struct job_registry *login = &launch->job->registry;
-    const char *password = login->password_env ? env_get_filled(launch->env, login->password_env) : NULL;
+    const char *password = launch_registry_password(launch);
     const char *pair = login->username && password ? arena_printf(arena, "%s:%s", login->username, password) : NULL;
 
     return pair ? arena_printf(arena, "Authorization: Basic %s", base64_encode(arena, pair, strlen(pair))) : NULL;

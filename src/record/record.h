@@ -17,7 +17,7 @@ const char *run_state_name(enum run_state state);
 
 const char *record_id(const json_t *record);
 bool record_id_is_valid(const char *id);
-/* "run", "verify" or "bench". */
+/* "run", "verify", "bench" or "qualify". */
 const char *record_kind(const json_t *record);
 /* The job's keys. */
 json_t *record_settings(const json_t *record);

@@ -6,6 +6,7 @@
 #include "record/history.h"
 #include "run/evidence.h"
 #include "run/figures.h"
+#include "run/plan.h"
 #include "run/steps.h"
 
 #include <math.h>
@@ -51,15 +52,6 @@ static void benchmark_settings(const struct facts *facts, const struct step *ste
     json_put_text(planned, "function", benchmark->on_gpu || benchmark->scope == AMONG_RANKS ? "each rank" : "one rank");
 }
 
-static void put_patterns(json_t *planned, const char *key, const char *const *patterns)
-{
-    json_t *list = json_array();
-
-    for (; patterns && *patterns; patterns++)
-        json_array_append_new(list, json_string(*patterns));
-    json_put(planned, key, list);
-}
-
 /* The load is that of the first product that every GPU can do. */
 static void conditions_settings(const struct facts *facts, UNUSED const struct step *step, json_t *planned)
 {
@@ -71,9 +63,9 @@ static void conditions_settings(const struct facts *facts, UNUSED const struct s
     if (!facts->cpu && load < all->items + all->count)
         put_benchmark(load, planned);
     json_put(planned, "devices", figures_devices(facts));
-    put_patterns(planned, "host_files", conditions_host_files);
-    put_patterns(planned, "gpu_files", facts->cpu ? NULL : conditions_gpu_files);
-    put_patterns(planned, "bridge_files", conditions_bridge_files);
+    json_put(planned, "host_files", plan_names(conditions_host_files));
+    json_put(planned, "gpu_files", plan_names(facts->cpu ? NULL : conditions_gpu_files));
+    json_put(planned, "bridge_files", plan_names(conditions_bridge_files));
 }
 
 static void add_steps(struct arena *arena, struct facts *facts, bool on_gpu)

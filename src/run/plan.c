@@ -97,11 +97,11 @@ static json_t *files_for(enum manifest_use use)
     return files;
 }
 
-static json_t *names_of(const char *const *names)
+json_t *plan_names(const char *const *names)
 {
     json_t *list = json_array();
 
-    for (; *names; names++)
+    for (; names && *names; names++)
         json_array_append_new(list, json_string(*names));
     return list;
 }
@@ -112,19 +112,16 @@ static void put_gathering(json_t *plan, const struct facts *facts)
 
     json_put(plan, "gather", files_for(FOR_PROBE));
     json_put(plan, "gather_warily", judged_here ? json_array() : files_for(FOR_JUDGING));
-    json_put(plan, "variables", names_of(machine_variables));
-    json_put(plan, "markers", names_of(place_variables));
+    json_put(plan, "variables", plan_names(machine_variables));
+    json_put(plan, "markers", plan_names(place_variables));
 }
 
-/* JSON holds only UTF-8, but an argument can be any bytes. Latin-1 carries each of them as one character. */
-static json_t *command_bytes(const struct launch *launch)
+static json_t *command_to_json(const struct launch *launch)
 {
     cleanup_arena struct arena arena = {0};
     struct strings command = launch_command(&arena, launch);
 
-    for (size_t i = 0; i < command.count; i++)
-        command.items[i] = utf8_from_latin1(&arena, command.items[i]);
-    return json_from_strings(&command);
+    return launch_words_to_json(&command);
 }
 
 static json_t *requirements(const struct launch *launch)
@@ -158,7 +155,7 @@ json_t *plan_attempt(const struct run *run, int attempt, int64_t spent_ms)
     json_put(plan, "port", json_from_number((struct number){joining->port != 0, joining->port}));
     json_put(plan, "share_evidence", json_boolean(joining->master));
     json_put_text(plan, "withdraw", refusal ? refusal->summary : NULL);
-    json_put(plan, "command", command_bytes(launch));
+    json_put(plan, "command", command_to_json(launch));
     json_put(plan, "requirements", requirements(launch));
     json_put(plan, "torchrun", json_boolean(launch->job->script));
     json_put(plan, "swift", json_boolean(launch->job->recipe));

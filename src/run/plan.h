@@ -3,6 +3,8 @@
 
 #include "run/run.h"
 
+/* A new reference: a list of these texts, which end with NULL. With `names` NULL, it is empty. */
+json_t *plan_names(const char *const *names);
 /* A new reference: one step, as the probe is given it. */
 json_t *plan_step(const struct facts *facts, const struct step *step);
 

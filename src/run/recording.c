@@ -189,7 +189,7 @@ static json_t *node_to_record(const struct facts *facts, int rank)
     return object;
 }
 
-void recording_put_nodes(json_t *record, const struct facts *facts)
+static void put_nodes(json_t *record, const struct facts *facts)
 {
     json_t *nodes = json_array();
 
@@ -215,7 +215,7 @@ void recording_put_progress(json_t *record, const struct facts *facts)
         else
             brief.nodes[rank] = (struct node_facts){.host = node->host, .checks = no_checks};
     }
-    recording_put_nodes(record, &brief);
+    put_nodes(record, &brief);
 }
 
 void recording_put_outcome(json_t *object, const struct outcome *outcome, const struct findings *findings)
@@ -303,7 +303,7 @@ void recording_finish(json_t *record, const struct run *run, const struct facts 
 {
     record_set_state(record, outcome->stopped ? RUN_STOPPED : RUN_FINISHED);
     recording_put_outcome(record, outcome, findings);
-    recording_put_nodes(record, facts);
+    put_nodes(record, facts);
     if (facts->bench)
         json_put(record, "benchmarks", bench_to_json(run->runs->catalog, facts));
     recording_put_fingerprint(record, run);

@@ -6,9 +6,7 @@
 
 /* A new reference: what is known before anything is created. */
 json_t *recording_begin(const struct run *run);
-/* What has been seen of each node and its GPUs. */
-void recording_put_nodes(json_t *record, const struct facts *facts);
-/* The same while the job runs. Beyond the first nodes it gives only names, since the keeper holds it in memory. */
+/* What has been seen of the nodes so far. Beyond the first it gives only names, since the keeper holds it in memory. */
 #define DETAILED_NODES 16
 void recording_put_progress(json_t *record, const struct facts *facts);
 void recording_put_outcome(json_t *object, const struct outcome *outcome, const struct findings *findings);

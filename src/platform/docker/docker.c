@@ -2,7 +2,6 @@
 
 #include "base/env.h"
 #include "base/json.h"
-#include "base/path.h"
 #include "machine/visibility.h"
 #include "platform/image_choice.h"
 #include "platform/local/local.h"
@@ -82,7 +81,7 @@ void berth_settle_login(struct arena *arena, const struct launch *launch, struct
     const struct job_registry *registry = &launch->job->registry;
 
     if (registry->username && registry->password_env) {
-        berth->login = (struct login){registry->username, env_get_filled(launch->env, registry->password_env)};
+        berth->login = (struct login){registry->username, launch_registry_password(launch)};
         if (!berth->login.password)
             strings_add(arena, &facts->missing_secrets, registry->password_env);
     } else if (registry->username || registry->password_env) {
@@ -112,8 +111,7 @@ static int survey(struct arena *arena, struct launch *launch, struct facts *fact
     berth_settle_login(arena, launch, berth, facts);
     if (job->resources.storage.known)
         strings_add(arena, &facts->ignored, "a container here has the engine's whole disk, whatever `storage` says");
-    if (job->script && launch->gpus > 1 && !env_get(&job->env, "OMP_NUM_THREADS"))
-        env_set(arena, &launch->variables, "OMP_NUM_THREADS", "1");
+    launch_limit_threads(arena, launch, &job->env);
 
     json_put_text(launch->deployment, "image", berth->image.given);
     if (engine->version) {
@@ -123,11 +121,6 @@ static int survey(struct arena *arena, struct launch *launch, struct facts *fact
             arena_printf(arena, "%s %s%s", engine->name, engine->version, engine->rootless ? " rootless" : ""));
     }
     return 0;
-}
-
-static int fetch(const struct trace *trace, const char *folder, struct copy_totals *totals, struct error *err)
-{
-    return local_platform.fetch(trace, folder, totals, err);
 }
 
 static int remove_container(const struct trace *trace, struct error *err)
@@ -152,6 +145,6 @@ const struct platform docker_platform = {
     .submit = docker_submit,
     .follow = docker_follow,
     .stop = docker_stop,
-    .fetch = fetch,
+    .fetch = local_fetch,
     .remove = remove_container,
 };

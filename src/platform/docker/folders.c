@@ -130,11 +130,8 @@ int berth_choose_folders(struct arena *arena, struct launch *launch, struct bert
 {
     const struct job *job = launch->job;
 
-    if (launch->outputs && text_starts(job->outputs, "pvc:"))
-        strings_add(arena, &facts->ignored,
-                    "there is no pvc: on this machine, so the outputs go to rocready's own store");
-    else if (launch->outputs && job->outputs && !launch->resumed_from)
-        launch->outputs = path_tidy(arena, path_join(arena, job->folder, job->outputs));
+    if (launch->outputs && launch_outputs_here(arena, launch, facts))
+        launch->outputs = path_tidy(arena, launch->outputs);
     facts->nothing_to_resume = launch->resumed_from && folder_list(arena, launch->outputs).count == 0;
 
     berth->cache = find_cache(arena, launch->env);

@@ -201,9 +201,7 @@ int container_prepare(struct arena *arena, const struct launch *launch, const ch
     for (size_t i = 0; i < folders.count; i++)
         if (folder_create(folders.items[i], ACCESSPERMS, err) < 0)
             return -1;
-    for (size_t i = 0; i < job->secrets.count; i++)
-        env_set(arena, &call->variables, job->secrets.items[i],
-                text_or(job_secret(job, launch->env, job->secrets.items[i]), ""));
+    launch_add_secrets(arena, launch, &call->variables);
     /* So that the evidence names this machine, not a container that is gone. */
     if (job_nodes(job) == 1 && !berth_has_option(launch->settled, "--net") && gethostname(host, sizeof host) == 0)
         strings_add(arena, &call->words, arena_printf(arena, "--hostname=%s", host));

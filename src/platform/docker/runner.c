@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/utf8.h"
 #include "diagnose/containers.h"
+#include "platform/stopping.h"
 
 #include <errno.h>
 #include <string.h>
@@ -16,11 +17,6 @@ enum {
     QUIET_PULL_MS = 30 * 1000,
     /* A container that has only just started is deaf to signals, so they are repeated. */
     SIGNAL_PAUSE_MS = 1000,
-    /* Beyond the workload's own grace, the time that a supervisor may take to stop. */
-    STOP_MARGIN_MS = 20 * 1000,
-    KILL_MARGIN_MS = 2000,
-    /* A process inside a hung driver call outlives SIGKILL. The run must still end. */
-    KILL_WAIT_MS = 10 * 1000,
 };
 
 struct runner {
@@ -130,16 +126,14 @@ static int write_plan(const struct runner *runner, const struct image *image, co
     const struct job *job = runner->launch->job;
     json_auto_t *plan = json_copy((json_t *)runner->attempt->plan);
 
-    if (job->kind == JOB_RUN && !job->script && !job->command.count) {
+    if (launch_needs_entry_point(runner->launch)) {
         struct strings command = {0};
 
         strings_extend(arena, &command, &image->entry_point);
         strings_extend(arena, &command, job->args.count ? &job->args : &image->command);
         if (command.count == 0)
             return fail(err, "the image has no entry point, so the job needs a `script` or a `command`");
-        for (size_t i = 0; i < command.count; i++)
-            command.items[i] = utf8_from_latin1(arena, command.items[i]);
-        json_put(plan, "command", json_from_strings(&command));
+        json_put(plan, "command", launch_words_to_json(&command));
     }
     if (job->requirements)
         json_put_text(json_object_get(plan, "requirements"), "file",
@@ -254,12 +248,12 @@ void runner_main(const struct launch *launch, const struct attempt *attempt, con
 {
     cleanup_arena struct arena arena = {0};
     const struct berth *berth = launch->settled;
-    double grace = json_number_value(json_object_get(json_object_get(attempt->plan, "timeouts"), "stop"));
     struct runner runner = {
         .arena = &arena,
         .launch = launch,
         .attempt = attempt,
-        .session = {&arena, &berth->engine, container, (int)grace + 1, launch->keep, .witness = line},
+        .session = {&arena, &berth->engine, container, (int)(attempt_grace_ms(attempt) / 1000) + 1, launch->keep,
+                    .witness = line},
         .line = line,
         .progress = {.limit = 2 * RUNNER_MAX_BODY},
     };

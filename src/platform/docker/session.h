@@ -26,8 +26,6 @@ struct session {
     pid_t janitor;
 };
 
-#define cleanup_session CLEANUP(session_close)
-
 int session_open(struct session *session, struct error *err);
 /* Returns when the container and the scratch folder are gone. A session that is not open is left alone. */
 void session_close(struct session *session);

@@ -64,9 +64,7 @@ static void pass_on_incident(const struct observer *observer, const char *text)
 {
     json_auto_t *object = json_loads(text, 0, NULL);
 
-    if (object)
-        observer->incident(observer->context,
-                           &(struct incident){json_text_at(object, "cause"), json_text_at(object, "summary"),
+    observer_tell(observer, (struct incident){json_text_at(object, "cause"), json_text_at(object, "summary"),
                                               json_text_at(object, "detail"), .fix = json_text_at(object, "fix")});
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/timer.h"
 #include "base/url.h"
 #include "platform/kubeflow/credentials.h"
 
@@ -12,8 +13,6 @@
 
 /* A node or a pod takes some 20 KB as text, and ten times that when parsed. */
 #define PAGE_ITEMS "100"
-
-enum { HTTP_UNAUTHORIZED = 401 };
 
 struct kube_transfer {
     LIST_ENTRY(kube_transfer) link;
@@ -217,7 +216,7 @@ static void send_when_ready(UNUSED evutil_socket_t fd, UNUSED short what, void *
     enum readiness readiness = credentials_prepare(access, &err);
 
     if (readiness == CREDENTIALS_PENDING) {
-        evtimer_add(transfer->timer, &(struct timeval){.tv_usec = CREDENTIALS_POLL_MS * 1000L});
+        timer_arm(transfer->timer, CREDENTIALS_POLL_MS);
     } else if (readiness == CREDENTIALS_FAILED) {
         finish(transfer, &(struct http_answer){.problem = err.message, .body = ""});
     } else {

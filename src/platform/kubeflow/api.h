@@ -6,7 +6,17 @@
 
 #include "platform/kubeflow/kubeconfig.h"
 
-#define TRAINER_API "/apis/trainer.kubeflow.org/v1alpha1"
+#define TRAINER_GROUP "trainer.kubeflow.org"
+#define TRAINER_VERSION TRAINER_GROUP "/v1alpha1"
+#define TRAINER_API "/apis/" TRAINER_VERSION
+
+enum {
+    HTTP_BAD_REQUEST = 400,
+    HTTP_UNAUTHORIZED = 401,
+    HTTP_FORBIDDEN = 403,
+    HTTP_NOT_FOUND = 404,
+    HTTP_CONFLICT = 409
+};
 
 /* A configuration and the credentials last got with it. It holds no connection, so it can be carried across a fork. */
 struct kube_access;
@@ -72,3 +82,5 @@ bool kube_may_recover(const struct http_answer *answer);
 /* What lies at "spec.template.metadata" in an object, or NULL. Both lend it. A key with a dot cannot be named. */
 json_t *kube_at(const json_t *object, const char *path);
 const char *kube_text_at(const json_t *object, const char *path);
+/* The first item of a list that has this text at `path`, or NULL. The list lends it. */
+json_t *kube_item_with(const json_t *list, const char *path, const char *text);

@@ -2,6 +2,12 @@
 
 #include "base/json.h"
 
+const char *const dialect_fields[] = {
+    [DIALECT_POD_SPEC] = "podSpecOverrides",
+    [DIALECT_POD_TEMPLATE] = "podTemplateOverrides",
+    [DIALECT_PATCHES] = "runtimePatches",
+};
+
 struct field {
     const char *name;
     enum dialect since;
@@ -97,11 +103,6 @@ static json_t *change(enum dialect dialect, json_t *template, const json_t *meta
 /* One change can mount a volume only once, so a claim that is used in several places takes several. */
 void dialect_put_changes(enum dialect dialect, json_t *spec, const json_t *template, const json_t *metadata)
 {
-    static const char *const keys[] = {
-        [DIALECT_POD_SPEC] = "podSpecOverrides",
-        [DIALECT_POD_TEMPLATE] = "podTemplateOverrides",
-        [DIALECT_PATCHES] = "runtimePatches",
-    };
     json_auto_t *mounts =
         json_deep_copy(json_object_get(json_array_get(kube_at(template, "spec.containers"), 0), "volumeMounts"));
     json_t *changes = must_have(json_array());
@@ -115,5 +116,5 @@ void dialect_put_changes(enum dialect dialect, json_t *spec, const json_t *templ
     }
     if (dialect != DIALECT_PATCHES)
         json_object_update_new(spec, json_deep_copy(metadata));
-    json_put(spec, keys[dialect], changes);
+    json_put(spec, dialect_fields[dialect], changes);
 }

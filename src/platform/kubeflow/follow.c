@@ -25,11 +25,6 @@ enum {
     FAILURES_TO_MENTION = 3,
 };
 
-static void note(const struct submission *job, const char *text)
-{
-    job->observer->note(job->observer->context, text);
-}
-
 static void connect_all(struct submission *job)
 {
     watch_start(&job->pods, job->kube);
@@ -92,7 +87,7 @@ static void weigh(struct submission *job, const struct pod_trouble *trouble, int
     if (!incident.cause || job->halt.wanted)
         return;
     if (incident.passing)
-        job->observer->incident(job->observer->context, &incident);
+        observer_tell(job->observer, incident);
     if (!hopeless && (trouble->patience_s == PATIENCE_ENDLESS || lasted_s < trouble->patience_s))
         return;
     if (incident.passing)
@@ -122,7 +117,7 @@ static void weigh_trainjob(struct submission *job, const struct census *census)
         halt_request(job,
                      &(struct incident){.cause = "k8s-evicted", .summary = "the TrainJob was suspended as it ran"});
     else if (trainjob->suspended && !job->said_queued)
-        note(job, trainjob->queued ? "the TrainJob is waiting in its queue" : "the TrainJob is suspended");
+        observer_note(job->observer, "the TrainJob is %s", trainjob->queued ? "waiting in its queue" : "suspended");
     job->said_queued |= trainjob->suspended;
 }
 
@@ -232,22 +227,21 @@ static void on_wake(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 
 static void mention_progress(struct submission *job, const struct census *census)
 {
-    cleanup_arena struct arena arena = {0};
     bool out_of_touch = job->pods.failures >= (job->out_of_touch ? 1 : FAILURES_TO_MENTION);
 
-    if (out_of_touch != job->out_of_touch)
-        note(job, out_of_touch
-                      ? arena_printf(&arena, "out of touch with the cluster (%s); the job goes on", job->pods.problem)
-                      : "in touch with the cluster again");
+    if (out_of_touch && !job->out_of_touch)
+        observer_note(job->observer, "out of touch with the cluster (%s); the job goes on", job->pods.problem);
+    else if (!out_of_touch && job->out_of_touch)
+        observer_note(job->observer, "in touch with the cluster again");
     job->out_of_touch = out_of_touch;
     if (job->waited_s != SLOW_START_S || !job->pods.current || census->started == job->nodes || job->trainjob.suspended)
         return;
     if (census->made)
-        note(job,
-             arena_printf(&arena, "%d of %d pods started so far; a node's first pull of an image can take many minutes",
-                          census->started, job->nodes));
+        observer_note(job->observer,
+                      "%d of %d pods started so far; a node's first pull of an image can take many minutes",
+                      census->started, job->nodes);
     else if (!job->warning.trouble.incident.cause)
-        note(job, "the TrainJob has no pods yet; are the Trainer and JobSet controllers running?");
+        observer_note(job->observer, "the TrainJob has no pods yet; are the Trainer and JobSet controllers running?");
 }
 
 /* Time counts only while the cluster answers, so an outage fails no job. */
@@ -275,7 +269,7 @@ static bool give_up_halting(struct submission *job)
         return false;
     incident.detail =
         halt->accepted ? "their nodes have not confirmed that they stopped" : "the TrainJob could not be deleted";
-    job->observer->incident(job->observer->context, &incident);
+    observer_tell(job->observer, incident);
     end(job, describe_ending(job));
     return true;
 }

@@ -19,8 +19,7 @@ void halt_request(struct submission *job, const struct incident *reason)
 
 void halt_say_reason(struct submission *job)
 {
-    if (job->halt.reason.cause)
-        job->observer->incident(job->observer->context, &job->halt.reason);
+    observer_tell(job->observer, job->halt.reason);
     job->halt.reason.cause = NULL;
 }
 
@@ -29,7 +28,7 @@ static void on_halted(void *context, const struct http_answer *answer)
     cleanup_arena struct arena arena = {0};
     struct submission *job = context;
     struct halt *halt = &job->halt;
-    bool was_gone = answer->status == 404;
+    bool was_gone = answer->status == HTTP_NOT_FOUND;
 
     halt->transfer = NULL;
     halt->accepted = was_gone || http_succeeded(answer);
@@ -39,8 +38,7 @@ static void on_halted(void *context, const struct http_answer *answer)
         halt->reason = (struct incident){.cause = "k8s-deleted", .summary = "someone else deleted the TrainJob"};
     halt_say_reason(job);
     if (!halt->accepted && halt->tries == 1)
-        job->observer->note(job->observer->context, arena_printf(&arena, "the TrainJob cannot be stopped yet: %s",
-                                                                 kube_refusal(&arena, answer)));
+        observer_note(job->observer, "the TrainJob cannot be stopped yet: %s", kube_refusal(&arena, answer));
     event_active(job->wake, EV_TIMEOUT, 0);
 }
 

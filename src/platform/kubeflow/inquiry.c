@@ -1,5 +1,7 @@
 #include "platform/kubeflow/inquiry.h"
 
+#include "base/timer.h"
+
 #include <event2/event.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -128,7 +130,7 @@ void inquiry_wait(struct inquiry *inquiry)
         if (STAILQ_EMPTY(&inquiry->waiting))
             evtimer_del(inquiry->patience);
         else if (!evtimer_pending(inquiry->patience, NULL))
-            evtimer_add(inquiry->patience, &(struct timeval){.tv_usec = LONG_QUEUE_MS * 1000L});
+            timer_arm(inquiry->patience, LONG_QUEUE_MS);
         if (!inquiry->under_way)
             return;
         event_base_loop(inquiry->loop, EVLOOP_ONCE);

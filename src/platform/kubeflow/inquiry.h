@@ -27,8 +27,6 @@ struct question {
 
 struct inquiry;
 
-#define cleanup_inquiry CLEANUP(inquiry_close)
-
 /* Every callback is given `context`. */
 struct inquiry *inquiry_open(struct kube_access *access, void *context, struct error *err);
 void inquiry_close(struct inquiry **inquiry);

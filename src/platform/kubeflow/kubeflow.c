@@ -1,5 +1,4 @@
-#include "platform/kubeflow/kubeflow.h"
-
+/* Kubeflow Trainer, through the Kubernetes API alone. */
 #include "platform/kubeflow/capacity.h"
 #include "platform/kubeflow/follow.h"
 #include "platform/kubeflow/manifest.h"

@@ -1,6 +1,5 @@
 #include "platform/kubeflow/manifest.h"
 
-#include "base/env.h"
 #include "base/image_name.h"
 #include "base/json.h"
 #include "base/pack.h"
@@ -161,7 +160,7 @@ static int make_secrets(const struct launch *launch, const char *name, struct ma
 {
     cleanup_arena struct arena arena = {0};
     const struct job_registry *registry = &launch->job->registry;
-    const char *password = registry->password_env ? env_get_filled(launch->env, registry->password_env) : NULL;
+    const char *password = launch_registry_password(launch);
 
     if (launch->job->secrets.count)
         manifest->secret = secret(launch, name);

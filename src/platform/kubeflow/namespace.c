@@ -62,7 +62,7 @@ static void ask_reference(struct surveyor *surveyor, const char *plural, const c
 
     if (name && *name)
         inquiry_ask(surveyor->inquiry, (struct question){
-                                           surveyor_path(surveyor, "/api/v1", plural, name),
+                                           surveyor_path(surveyor, plural, name),
                                            .accept = is_claim ? NULL : ONLY_METADATA,
                                            .answered = is_claim ? on_claim : on_reference,
                                            .subject = arena_printf(surveyor->arena, "%s %s", kind, name),

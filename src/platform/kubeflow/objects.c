@@ -12,7 +12,7 @@ const char *kube_refusal(struct arena *arena, const struct http_answer *answer)
 {
     if (answer->problem)
         return arena_strdup(arena, answer->problem);
-    if (answer->status == 401)
+    if (answer->status == HTTP_UNAUTHORIZED)
         return "the API server does not accept the kubeconfig's credentials (HTTP 401); they may have expired";
 
     json_auto_t *status = http_json(answer);
@@ -55,4 +55,12 @@ json_t *kube_at(const json_t *object, const char *path)
 const char *kube_text_at(const json_t *object, const char *path)
 {
     return json_string_value(kube_at(object, path));
+}
+
+json_t *kube_item_with(const json_t *list, const char *path, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (text_equal(kube_text_at(json_array_get(list, i), path), text))
+            return json_array_get(list, i);
+    return NULL;
 }

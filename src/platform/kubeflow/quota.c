@@ -123,8 +123,8 @@ void ask_quotas(struct surveyor *surveyor)
 {
     surveyor->quotas = must_have(json_array());
     surveyor->bounds = must_have(json_array());
-    inquiry_ask(surveyor->inquiry, (struct question){surveyor_path(surveyor, "/api/v1", "resourcequotas", NULL),
+    inquiry_ask(surveyor->inquiry, (struct question){surveyor_path(surveyor, "resourcequotas", NULL),
                                                      .each = keep_quota, .answered = on_quotas});
-    inquiry_ask(surveyor->inquiry, (struct question){surveyor_path(surveyor, "/api/v1", "limitranges", NULL),
-                                                     .each = keep_bounds, .answered = on_bounds});
+    inquiry_ask(surveyor->inquiry, (struct question){surveyor_path(surveyor, "limitranges", NULL), .each = keep_bounds,
+                                                     .answered = on_bounds});
 }

@@ -23,14 +23,6 @@ int rank_of_pod(const json_t *pod, int nodes)
     return node.known && kube_text_at(pod, "metadata.name") ? (int)node.value : -1;
 }
 
-static const json_t *item_with(const json_t *list, const char *key, const char *value)
-{
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (text_equal(kube_text_at(json_array_get(list, i), key), value))
-            return json_array_get(list, i);
-    return NULL;
-}
-
 static const char *copy_at(struct arena *arena, const json_t *object, const char *path)
 {
     const char *text = kube_text_at(object, path);
@@ -53,8 +45,8 @@ static void read_waiting(struct arena *arena, const json_t *pod, const json_t *s
 
 static void read_conditions(struct arena *arena, const json_t *pod, struct pod_facts *facts)
 {
-    const json_t *scheduled = item_with(kube_at(pod, "status.conditions"), "type", "PodScheduled");
-    const json_t *disruption = item_with(kube_at(pod, "status.conditions"), "type", "DisruptionTarget");
+    const json_t *scheduled = kube_item_with(kube_at(pod, "status.conditions"), "type", "PodScheduled");
+    const json_t *disruption = kube_item_with(kube_at(pod, "status.conditions"), "type", "DisruptionTarget");
 
     if (text_equal(json_text_at(scheduled, "reason"), "Unschedulable"))
         facts->unschedulable = text_or(copy_at(arena, scheduled, "message"), "Unschedulable");
@@ -69,7 +61,7 @@ static void read_conditions(struct arena *arena, const json_t *pod, struct pod_f
 
 static struct pod_facts read_facts(struct arena *arena, const json_t *pod, const json_t *status)
 {
-    const json_t *container = item_with(kube_at(pod, "spec.containers"), "name", "node");
+    const json_t *container = kube_item_with(kube_at(pod, "spec.containers"), "name", "node");
     const json_t *ending = kube_at(status, "lastState.terminated");
     struct pod_facts facts = {
         .machine = copy_at(arena, pod, "spec.nodeName"),
@@ -95,7 +87,7 @@ static struct pod_facts read_facts(struct arena *arena, const json_t *pod, const
 
 void rank_update(struct rank *rank, const json_t *pod)
 {
-    const json_t *status = item_with(kube_at(pod, "status.containerStatuses"), "name", "node");
+    const json_t *status = kube_item_with(kube_at(pod, "status.containerStatuses"), "name", "node");
     const char *phase = kube_text_at(pod, "status.phase");
     UNUSED cleanup_arena struct arena old = rank->arena;
     struct pod_facts before = rank->facts;
@@ -165,7 +157,7 @@ static void report_gap(const struct rank *rank, const char *why)
         .passing = true,
     };
 
-    rank->observer->incident(rank->observer->context, &incident);
+    observer_tell(rank->observer, incident);
 }
 
 static bool on_bytes(void *context, const char *bytes, size_t size)
@@ -206,13 +198,12 @@ static void on_read_ended(void *context, const struct http_answer *answer)
     }
     if (answer->status / 100 == 2)
         rank->whole = false;
-    rank->no_previous = answer->status == 400 && !rank->no_previous;
+    rank->no_previous = answer->status == HTTP_BAD_REQUEST && !rank->no_previous;
     rank->failures++;
     rank->pause_s = MIN(rank->failures, LONGEST_PAUSE_S);
     snprintf(rank->problem, sizeof rank->problem, "%s", kube_refusal(&arena, answer));
     if (rank->failures == MOST_FAILURES && !rank_is_over(rank))
-        rank->observer->note(rank->observer->context,
-                             arena_printf(&arena, "the log of node %d cannot be read: %s", rank->node, rank->problem));
+        observer_note(rank->observer, "the log of node %d cannot be read: %s", rank->node, rank->problem);
 }
 
 void rank_read(struct rank *rank, struct kube *kube)

@@ -52,11 +52,7 @@ void reader_remember(const struct launch *launch, const json_t *template)
 
 static struct strings program(struct arena *arena)
 {
-    const char *words[] = {"python3", "-I", "-c", embedded_find("probe/send_folder.py")->text};
-    struct strings command = {0};
-
-    strings_extend(arena, &command, &(struct strings){words, COUNT_OF(words)});
-    return command;
+    return STRINGS(arena, "python3", "-I", "-c", embedded_find("probe/send_folder.py")->text);
 }
 
 /* Node 0's machine has the image, and is where a host folder is, and where a volume may be attached. */

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { TRIES = 6, FIRST_PAUSE_MS = 100, HTTP_NOT_FOUND = 404, HTTP_CONFLICT = 409 };
+enum { TRIES = 6, FIRST_PAUSE_MS = 100 };
 
 char *object_path(struct arena *arena, const char *name_space, const char *plural, const char *name)
 {

@@ -3,7 +3,6 @@
 
 #include "platform/kubeflow/api.h"
 
-#define TRAINER_VERSION "trainer.kubeflow.org/v1alpha1"
 #define MERGE_PATCH "application/merge-patch+json"
 #define IN_BACKGROUND "?propagationPolicy=Background"
 

@@ -5,7 +5,6 @@
 
 #include <string.h>
 
-#define TRAINER_GROUP "trainer.kubeflow.org"
 #define REVIEWS "/apis/authorization.k8s.io/v1/"
 
 enum purpose { FOR_ANY_RUN, FOR_SECRETS, FOR_OWN_RUNTIME, FOR_PODS, FOR_EVENTS };

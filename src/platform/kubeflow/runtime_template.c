@@ -1,8 +1,10 @@
 #include "platform/kubeflow/runtime_template.h"
 
 #include "base/yaml_write.h"
-#include "catalog/images.h"
 #include "job/kubeflow.h"
+#include "platform/image_choice.h"
+#include "platform/kubeflow/api.h"
+#include "platform/kubeflow/template.h"
 #include "platform/pod.h"
 
 #include <string.h>
@@ -19,8 +21,8 @@ static json_t *pod_template(const char *image)
     cleanup_pod_storage struct pod_storage storage = pod_storage_new();
 
     pod_mount(&storage, "shm", json_pack("{s{ss}}", "emptyDir", "medium", "Memory"), "/dev/shm");
-    return json_pack("{s{s{ss}} s{ss so s[{ss ss s{s{si}} sO}] sO}}", "metadata", "labels", "sidecar.istio.io/inject",
-                     "false", "spec", "restartPolicy", "Never", "tolerations",
+    return json_pack("{s{s{ss}} s{ss so s[{ss ss s{s{si}} sO}] sO}}", "metadata", "labels", ISTIO_INJECTION, "false",
+                     "spec", "restartPolicy", "Never", "tolerations",
                      pod_tolerations(KUBEFLOW_DEFAULT_GPU_RESOURCE, NULL), "containers", "name", "node", "image", image,
                      "resources", "limits", KUBEFLOW_DEFAULT_GPU_RESOURCE, 1, "volumeMounts", storage.mounts, "volumes",
                      storage.volumes);
@@ -33,23 +35,18 @@ static json_t *runtime_object(const char *image)
                             "trainer.kubeflow.org/trainjob-ancestor-step", "trainer", "spec", "backoffLimit", 0,
                             "template", pod_template(image));
 
-    return must_have(json_pack("{ss ss s{ss s{ss}} s{s{si s{}} s{s{s[o]}}}}", "apiVersion",
-                               "trainer.kubeflow.org/v1alpha1", "kind", "ClusterTrainingRuntime", "metadata", "name",
-                               RUNTIME_TEMPLATE_NAME, "labels", "trainer.kubeflow.org/framework", "torch", "spec",
-                               "mlPolicy", "numNodes", 1, "torch", "template", "spec", "replicatedJobs", job));
+    return must_have(json_pack("{ss ss s{ss s{ss}} s{s{si s{}} s{s{s[o]}}}}", "apiVersion", TRAINER_VERSION, "kind",
+                               "ClusterTrainingRuntime", "metadata", "name", RUNTIME_TEMPLATE_NAME, "labels",
+                               "trainer.kubeflow.org/framework", "torch", "spec", "mlPolicy", "numNodes", 1, "torch",
+                               "template", "spec", "replicatedJobs", job));
 }
 
 int runtime_template_write(struct arena *arena, const struct catalog *catalog, const char *image, struct error *err)
 {
-    struct builds builds;
-    struct image_name name;
-
     if (file_exists(RUNTIME_TEMPLATE_FILE))
         return fail(err, RUNTIME_TEMPLATE_FILE " is already here, and was left as it is");
-    if (catalog_load_builds(arena, catalog, &builds, err) < 0)
-        return -1;
-    image = image ? image : catalog_default_image(arena, catalog, &builds, &(struct image_wish){0});
-    if (image_name_parse(arena, image, &name, err) < 0)
+    image = image_for_cluster(arena, catalog, image, err);
+    if (!image)
         return -1;
 
     json_auto_t *runtime = runtime_object(image);

@@ -33,7 +33,8 @@ int64_t quantity_amount(const json_t *quantity)
     return amount > 0 ? (int64_t)MIN(amount, (double)MOST_AMOUNT) : 0;
 }
 
-int64_t requested_amount(const json_t *resources, const char *resource)
+/* What a container's `resources` request: its limit, where there is no request. */
+static int64_t requested_amount(const json_t *resources, const char *resource)
 {
     const json_t *request = json_object_get(json_object_get(resources, "requests"), resource);
     return quantity_amount(request ? request : json_object_get(json_object_get(resources, "limits"), resource));

@@ -7,8 +7,6 @@
 
 /* In thousandths, from "500m", "16Gi", "1k", "1e3" or a number. What is none of those is 0. */
 int64_t quantity_amount(const json_t *quantity);
-/* What a container's `resources` request: its limit, where there is no request. */
-int64_t requested_amount(const json_t *resources, const char *resource);
 /* What a pod's spec takes from its node. */
 int64_t pod_amount(const json_t *spec, const char *resource);
 

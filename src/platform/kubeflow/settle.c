@@ -11,7 +11,6 @@
 #include "platform/pod.h"
 #include "platform/registry.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #define CONFIG_MAP_MAX_SIZE (1 * MIB)
@@ -105,20 +104,10 @@ static bool surely_fits(struct arena *arena, const struct launch *launch)
 
 static void check_size(struct arena *arena, const struct launch *launch, struct facts *facts)
 {
-    cleanup_arena struct arena scratch = {0};
-    struct incident incident = {.cause = "code-too-large", .summary = "the job's files do not fit in a ConfigMap"};
-    struct parcel parcel;
-    struct error err;
+    const struct incident incident = {.summary = "the job's files do not fit in a ConfigMap"};
 
-    if (surely_fits(&scratch, launch))
-        return;
-    if (parcel_pack(&scratch, launch, NULL, &parcel, &err) < 0)
-        incident.detail = err.message;
-    else if (parcel.size + PARCEL_PLAN_ROOM > CONFIG_MAP_MAX_SIZE)
-        incident.detail = arena_printf(&scratch, "compressed, with the probe, they come to %s; it holds 1 MiB",
-                                       format_size(&scratch, (int64_t)parcel.size + PARCEL_PLAN_ROOM));
-    if (incident.detail)
-        facts_add_incident(arena, facts, &incident);
+    if (!surely_fits(arena, launch))
+        parcel_check_fit(arena, launch, CONFIG_MAP_MAX_SIZE, incident, facts);
 }
 
 static int settle_runtime(struct arena *arena, const struct launch *launch, struct kube_job *job, struct facts *facts,

@@ -13,7 +13,7 @@
 
 bool trainjob_is_queued(const json_t *trainjob)
 {
-    return json_object_get(kube_at(trainjob, "metadata.labels"), QUEUE_PREFIX "queue-name");
+    return json_object_get(kube_at(trainjob, "metadata.labels"), QUEUE_LABEL);
 }
 
 static void wake(void *context)

@@ -37,7 +37,7 @@ static bool has_kueue(const struct scope *scope)
     struct error ignored;
 
     kube_call(scope->kube, &arena, &(struct kube_request){.path = "/apis/kueue.x-k8s.io"}, &answer, &ignored);
-    return answer.status != 404;
+    return answer.status != HTTP_NOT_FOUND;
 }
 
 /*
@@ -96,7 +96,6 @@ static void note_attempt(const struct launch *launch, const char *name, const st
 static int submit_new(const struct scope *scope, const char *name, const struct launch *launch,
                       const struct attempt *attempt, const struct observer *observer, struct error *err)
 {
-    cleanup_arena struct arena arena = {0};
     cleanup_manifest struct manifest manifest = {0};
     struct error second;
 
@@ -105,13 +104,11 @@ static int submit_new(const struct scope *scope, const char *name, const struct 
     note_attempt(launch, name, &manifest);
     observer->changed(observer->context);
     if (create_all(scope, name, &manifest, err) == 0) {
-        observer->note(observer->context,
-                       arena_printf(&arena, "submitted the TrainJob %s in the namespace %s", name, scope->name_space));
+        observer_note(observer, "submitted the TrainJob %s in the namespace %s", name, scope->name_space);
         return 0;
     }
     if (delete_attempt(scope, name, launch->deployment, &second) < 0)
-        observer->note(observer->context,
-                       arena_printf(&arena, "warning: %s; `rocready rm %s` tries again", second.message, launch->id));
+        observer_note(observer, "warning: %s; `rocready rm %s` tries again", second.message, launch->id);
     return -1;
 }
 

@@ -2,17 +2,15 @@
 
 #include "base/env.h"
 #include "base/json.h"
-
-#define SIDECAR_SWITCH "sidecar.istio.io/inject"
-#define QUEUE_LABEL "kueue.x-k8s.io/queue-name"
+#include "platform/kubeflow/template.h"
 
 enum { NODES_AT_ONCE = 8 };
 
 /* A pod's label asks for it even where its namespace does not; its annotation can only refuse. */
 static bool gets_sidecar(const struct surveyor *surveyor)
 {
-    const char *label = json_text_at(kube_at(surveyor->template, "metadata.labels"), SIDECAR_SWITCH);
-    const char *annotation = json_text_at(kube_at(surveyor->template, "metadata.annotations"), SIDECAR_SWITCH);
+    const char *label = json_text_at(kube_at(surveyor->template, "metadata.labels"), ISTIO_INJECTION);
+    const char *annotation = json_text_at(kube_at(surveyor->template, "metadata.annotations"), ISTIO_INJECTION);
 
     return label ? text_equal(label, "true") : surveyor->meshed && !text_equal(annotation, "false");
 }

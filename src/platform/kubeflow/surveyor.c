@@ -1,7 +1,7 @@
 #include "platform/kubeflow/surveyor.h"
 
 #include "base/json.h"
-#include "base/url.h"
+#include "platform/kubeflow/resources.h"
 #include "platform/kubeflow/scheduling.h"
 #include "platform/pod.h"
 
@@ -68,10 +68,9 @@ void surveyor_close(struct surveyor *surveyor)
     json_decref(surveyor->bounds);
 }
 
-const char *surveyor_path(const struct surveyor *surveyor, const char *api, const char *plural, const char *name)
+const char *surveyor_path(const struct surveyor *surveyor, const char *plural, const char *name)
 {
-    return arena_printf(surveyor->arena, "%s/namespaces/%s/%s%s%s", api, surveyor->settled->name_space, plural,
-                        name ? "/" : "", name ? url_escape(surveyor->arena, name) : "");
+    return object_path(surveyor->arena, surveyor->settled->name_space, plural, name);
 }
 
 /* A user with rights in one namespace sees this on every run, so it is kept short. */

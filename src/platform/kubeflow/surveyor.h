@@ -4,8 +4,6 @@
 #include "platform/kubeflow/inquiry.h"
 #include "platform/kubeflow/survey.h"
 
-enum { HTTP_BAD_REQUEST = 400, HTTP_FORBIDDEN = 403, HTTP_NOT_FOUND = 404 };
-
 /* It is the context of every question. */
 struct surveyor {
     struct arena *arena;
@@ -32,8 +30,8 @@ struct surveyor {
 /* Reads the job's section and, unless it is a dry run, the kubeconfig. */
 int surveyor_open(struct surveyor *surveyor, struct arena *arena, const struct launch *launch, struct error *err);
 void surveyor_close(struct surveyor *surveyor);
-/* "/api/v1/namespaces/ml/secrets/NAME", from "/api/v1", "secrets" and a name, which may be NULL. */
-const char *surveyor_path(const struct surveyor *surveyor, const char *api, const char *plural, const char *name);
+/* object_path(), in the job's namespace. */
+const char *surveyor_path(const struct surveyor *surveyor, const char *plural, const char *name);
 struct unread unread_of(struct arena *arena, const char *what, const struct reply *reply);
 void surveyor_note_unread(struct surveyor *surveyor, const char *what, const struct reply *reply);
 bool surveyor_makes_secret(const struct surveyor *surveyor);

@@ -1,6 +1,5 @@
 #include "platform/kubeflow/template.h"
 
-#include "base/env.h"
 #include "base/json.h"
 #include "platform/kubeflow/settle.h"
 #include "platform/parcel.h"

@@ -12,6 +12,7 @@
 #define INCOMPLETE "rocready/incomplete"
 #define ISTIO_INJECTION "sidecar.istio.io/inject"
 #define QUEUE_PREFIX "kueue.x-k8s.io/"
+#define QUEUE_LABEL QUEUE_PREFIX "queue-name"
 
 /*
  * A new reference: {metadata, spec}, with the container `node` first. `name` is the TrainJob's, which its ConfigMap

@@ -3,14 +3,9 @@
 
 #include "base/json.h"
 #include "base/url.h"
+#include "platform/kubeflow/dialects.h"
 
 #include <string.h>
-
-static const char *const dialect_fields[] = {
-    [DIALECT_POD_SPEC] = "podSpecOverrides",
-    [DIALECT_POD_TEMPLATE] = "podTemplateOverrides",
-    [DIALECT_PATCHES] = "runtimePatches",
-};
 
 /* Every user who has logged in may ask this, so it also shows whether the cluster can be reached at all. */
 static void on_trainer(void *context, const struct reply *reply)
@@ -65,35 +60,25 @@ static void on_dialect(void *context, const struct reply *reply)
  */
 void ask_dialect(struct surveyor *surveyor)
 {
-    json_t *body = json_pack("{ss ss s{ss} s{}}", "apiVersion", text_after(TRAINER_API, "/apis/"), "kind", "TrainJob",
-                             "metadata", "name", "rocready", "spec");
+    json_t *body = json_pack("{ss ss s{ss} s{}}", "apiVersion", TRAINER_VERSION, "kind", "TrainJob", "metadata", "name",
+                             "rocready", "spec");
     const char *path = arena_printf(surveyor->arena, "%s?dryRun=All&fieldValidation=Strict",
-                                    surveyor_path(surveyor, TRAINER_API, "trainjobs", NULL));
+                                    surveyor_path(surveyor, "trainjobs", NULL));
 
     for (size_t i = 0; i < COUNT_OF(dialect_fields); i++)
         json_put(json_object_get(body, "spec"), dialect_fields[i], json_array());
     inquiry_ask(surveyor->inquiry, (struct question){path, body, .answered = on_dialect});
 }
 
-static json_t *item_named_node(const json_t *list)
-{
-    json_t *item;
-    size_t i;
-
-    json_array_foreach (list, i, item)
-        if (text_equal(json_text_at(item, "name"), "node"))
-            return item;
-    return NULL;
-}
-
 json_t *runtime_pod_template(const json_t *runtime)
 {
-    return kube_at(item_named_node(kube_at(runtime, "spec.template.spec.replicatedJobs")), "template.spec.template");
+    return kube_at(kube_item_with(kube_at(runtime, "spec.template.spec.replicatedJobs"), "name", "node"),
+                   "template.spec.template");
 }
 
 json_t *pod_container(const json_t *spec)
 {
-    return item_named_node(json_object_get(spec, "containers"));
+    return kube_item_with(json_object_get(spec, "containers"), "name", "node");
 }
 
 json_t *runtime_container(const json_t *runtime)
@@ -130,7 +115,7 @@ static void on_own_runtime(void *context, const struct reply *reply)
 
 void ask_runtime(struct surveyor *surveyor)
 {
-    const char *path = surveyor_path(surveyor, TRAINER_API, "trainingruntimes", surveyor->settled->runtime_name);
+    const char *path = surveyor_path(surveyor, "trainingruntimes", surveyor->settled->runtime_name);
     inquiry_ask(surveyor->inquiry, (struct question){path, .answered = on_own_runtime});
 }
 
@@ -174,7 +159,7 @@ void choose_runtime(struct surveyor *surveyor)
         cluster->no_runtime = true;
         inquiry_ask(surveyor->inquiry,
                     (struct question){TRAINER_API "/clustertrainingruntimes", .each = add_runtime_name});
-        inquiry_ask(surveyor->inquiry, (struct question){surveyor_path(surveyor, TRAINER_API, "trainingruntimes", NULL),
-                                                         .each = add_runtime_name});
+        inquiry_ask(surveyor->inquiry,
+                    (struct question){surveyor_path(surveyor, "trainingruntimes", NULL), .each = add_runtime_name});
     }
 }

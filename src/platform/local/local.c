@@ -33,19 +33,14 @@ int local_check_joining(struct arena *arena, const struct launch *launch, struct
 static void survey_settings(struct arena *arena, struct launch *launch, struct facts *facts)
 {
     const struct job *job = launch->job;
-    bool outputs_in_cluster = text_starts(job->outputs, "pvc:");
 
-    if (job->kind == JOB_RUN && !job->script && !job->command.count)
+    if (launch_needs_entry_point(launch))
         strings_add(arena, &facts->unsupported, "the job has only an image, which needs a container platform");
     else if (job->image || job->mounts.count)
         strings_add(arena, &facts->ignored,
                     "the job runs on this machine itself, so `image` and `mounts` are not used");
 
-    if (outputs_in_cluster)
-        strings_add(arena, &facts->ignored,
-                    "there is no pvc: on this machine, so the outputs go to rocready's own store");
-    else if (job->outputs && !launch->resumed_from)
-        launch->outputs = path_join(arena, job->folder, job->outputs);
+    launch_outputs_here(arena, launch, facts);
 }
 
 /* Slurm gives one list to both variables, but the second counts within the first: 1 and 1 leave no GPU. */
@@ -91,9 +86,7 @@ static void choose_gpus(struct arena *arena, struct launch *launch, const struct
     else if (count <= usable && machine_gpu_by_hip_index(node->machine, (int64_t)count))
         visibility_select(arena, gpus, count, &node->variables, &launch->variables);
 
-    /* As torchrun would, but without its warning. */
-    if (launch->job->script && count > 1 && !env_get(&node->variables, "OMP_NUM_THREADS"))
-        env_set(arena, &launch->variables, "OMP_NUM_THREADS", "1");
+    launch_limit_threads(arena, launch, &node->variables);
 }
 
 /* A command's `python` and `torchrun` must be those of the environment that is checked. */
@@ -241,7 +234,7 @@ static const char *render(struct arena *arena, const struct launch *launch, UNUS
     return strings_join(arena, &lines, " \\\n  ");
 }
 
-static int fetch(const struct trace *trace, const char *folder, struct copy_totals *totals, struct error *err)
+int local_fetch(const struct trace *trace, const char *folder, struct copy_totals *totals, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
     const char *outputs = trace->outputs;
@@ -264,5 +257,5 @@ const struct platform local_platform = {
     .submit = local_submit,
     .follow = local_follow,
     .stop = local_stop,
-    .fetch = fetch,
+    .fetch = local_fetch,
 };

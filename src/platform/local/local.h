@@ -11,6 +11,9 @@ int local_check_joining(struct arena *arena, const struct launch *launch, struct
 /* The environment of this machine that the job would run in. It may add to the launch's variables. */
 const struct stack *local_choose_stack(struct arena *arena, struct launch *launch, struct facts *facts);
 
+/* The `fetch` of any platform whose outputs are a folder of this machine. */
+int local_fetch(const struct trace *trace, const char *folder, struct copy_totals *totals, struct error *err);
+
 /* supervisor.c */
 struct submission *local_submit(struct arena *arena, const struct launch *launch, const struct attempt *attempt,
                                 const struct observer *observer, struct error *err);

@@ -6,6 +6,8 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "base/timer.h"
+#include "platform/stopping.h"
 
 #include <event2/event.h>
 #include <fcntl.h>
@@ -15,13 +17,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    TICK_MS = 200,
-    /* Beyond the workload's own grace, the time that a supervisor may take to stop. */
-    STOP_MARGIN_MS = 20000,
-    /* A process inside a hung driver call outlives SIGKILL. The run must still end. */
-    KILL_WAIT_MS = 10000,
-};
+enum { TICK_MS = 200 };
 
 struct submission {
     struct arena *arena;
@@ -39,15 +35,13 @@ struct submission {
 
 static struct strings environment(struct arena *arena, const struct launch *launch, int attempt)
 {
-    const struct strings *secrets = &launch->job->secrets;
     struct strings variables = launch_variables(arena, launch, attempt);
     struct strings env = {0};
 
     strings_extend(arena, &env, launch->env);
     env_merge(arena, &env, &variables);
     env_set(arena, &env, "PWD", launch->job->workdir);
-    for (size_t i = 0; i < secrets->count; i++)
-        env_set(arena, &env, secrets->items[i], text_or(job_secret(launch->job, launch->env, secrets->items[i]), ""));
+    launch_add_secrets(arena, launch, &env);
     return env;
 }
 
@@ -83,8 +77,7 @@ struct submission *local_submit(struct arena *arena, const struct launch *launch
     submission->node = launch->joining.node;
     submission->observer = *observer;
     submission->output = ends[0];
-    submission->grace_ms =
-        (int64_t)(1000 * json_number_value(json_object_get(json_object_get(attempt->plan, "timeouts"), "stop")));
+    submission->grace_ms = attempt_grace_ms(attempt);
     return submission;
 }
 
@@ -150,20 +143,18 @@ static void on_child(UNUSED evutil_socket_t number, UNUSED short what, void *con
 
 void local_follow(struct submission *submission, struct event_base *loop)
 {
-    const struct timeval tick = {.tv_usec = TICK_MS * 1000L};
-
     submission->readable =
         must_have(event_new(loop, submission->output, EV_READ | EV_PERSIST, on_readable, submission));
     submission->child = must_have(event_new(loop, SIGCHLD, EV_SIGNAL | EV_PERSIST, on_child, submission));
     submission->tick = must_have(event_new(loop, -1, EV_PERSIST, on_child, submission));
     event_add(submission->readable, NULL);
     event_add(submission->child, NULL);
-    event_add(submission->tick, &tick);
+    timer_arm(submission->tick, TICK_MS);
 }
 
 void local_stop(struct submission *submission, bool at_once)
 {
-    int64_t kill_at = clock_ms() + (at_once ? 2000 : submission->grace_ms + STOP_MARGIN_MS);
+    int64_t kill_at = clock_ms() + (at_once ? KILL_MARGIN_MS : submission->grace_ms + STOP_MARGIN_MS);
 
     if (submission->pid) {
         kill(submission->pid, at_once ? SIGQUIT : SIGTERM);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/timer.h"
 #include "base/url.h"
 
 #include <event2/event.h>
@@ -29,11 +30,6 @@ void polyaxon_finish(struct submission *submission)
     polyaxon_progress_end(&submission->progress, &submission->lines, submission->stop_requested);
 }
 
-static void set_timer(struct event *timer, int milliseconds)
-{
-    event_add(timer, &(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000L});
-}
-
 static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *submission)
 {
     ((struct submission *)submission)->next(submission);
@@ -42,7 +38,7 @@ static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *submiss
 void polyaxon_pause_before(struct submission *submission, polyaxon_step *next)
 {
     submission->next = next;
-    set_timer(submission->timer, submission->pause_ms);
+    timer_arm(submission->timer, submission->pause_ms);
     submission->pause_ms = MIN(submission->pause_ms * 5 / 4, LONGEST_PAUSE_MS);
 }
 
@@ -80,10 +76,10 @@ static void on_live(struct submission *submission, const struct http_answer *ans
     submission->live_took_ms = clock_ms() - submission->asked_at;
     submission->live_failures = body ? 0 : submission->live_failures + 1;
     if (submission->live_failures == FAILURES_TO_TELL && !submission->over_at)
-        polyaxon_progress_note(&submission->progress,
-                               "Polyaxon gives no live log (%s), so lines come as it stores them. %s",
-                               polyaxon_complaint(&arena, &submission->client, answer),
-                               text_or(polyaxon_agent_advice(&submission->client), ""));
+        observer_note(submission->progress.observer,
+                      "Polyaxon gives no live log (%s), so lines come as it stores them. %s",
+                      polyaxon_complaint(&arena, &submission->client, answer),
+                      text_or(polyaxon_agent_advice(&submission->client), ""));
     polyaxon_take_lines(submission, body, false);
     if (submission->over_at || submission->live_failures >= FAILURES_TO_TELL)
         polyaxon_ask_archive(submission);
@@ -129,15 +125,14 @@ static void on_failure(struct submission *submission, const struct http_answer *
     bool gone = answer->status == 404;
 
     if (++submission->failures >= FAILURES_TO_TELL)
-        polyaxon_progress_tell(
-            &submission->progress,
-            (struct incident){
-                .cause = gone ? "polyaxon-ended" : "polyaxon-unreachable",
-                .summary = gone ? "the run was deleted in Polyaxon"
-                                : "Polyaxon stopped answering; the run goes on, and is still followed",
-                .detail = gone ? NULL : polyaxon_complaint(&arena, &submission->client, answer),
-                .passing = !gone,
-            });
+        observer_tell(submission->progress.observer,
+                      (struct incident){
+                          .cause = gone ? "polyaxon-ended" : "polyaxon-unreachable",
+                          .summary = gone ? "the run was deleted in Polyaxon"
+                                          : "Polyaxon stopped answering; the run goes on, and is still followed",
+                          .detail = gone ? NULL : polyaxon_complaint(&arena, &submission->client, answer),
+                          .passing = !gone,
+                      });
     if (gone && submission->failures >= FAILURES_TO_TELL)
         polyaxon_finish(submission);
     else
@@ -203,25 +198,24 @@ static void on_deadline(UNUSED evutil_socket_t fd, UNUSED short what, void *cont
     struct submission *submission = context;
 
     if (!submission->over_at)
-        polyaxon_progress_tell(
-            &submission->progress,
-            (struct incident){
-                .cause = "polyaxon-unreachable",
-                .summary = submission->stop_sent
-                               ? "Polyaxon was asked to stop the run, and has not yet said that it did"
-                               : "Polyaxon could not be told to stop the run, which may still hold GPUs",
-                .detail = polyaxon_dashboard(&submission->client),
-                .fix = "Look at it in the dashboard. `rocready rm` asks again.",
-                .passing = true,
-            });
+        observer_tell(submission->progress.observer,
+                      (struct incident){
+                          .cause = "polyaxon-unreachable",
+                          .summary = submission->stop_sent
+                                         ? "Polyaxon was asked to stop the run, and has not yet said that it did"
+                                         : "Polyaxon could not be told to stop the run, which may still hold GPUs",
+                          .detail = polyaxon_dashboard(&submission->client),
+                          .fix = "Look at it in the dashboard. `rocready rm` asks again.",
+                          .passing = true,
+                      });
     /* The probes may have passed by now, and that alone must not be the verdict. */
     if (submission->progress.launch->job->kind == JOB_VERIFY && polyaxon_progress_was_told(&submission->progress))
-        polyaxon_progress_tell(&submission->progress,
-                               (struct incident){
-                                   .cause = "polyaxon-artifacts",
-                                   .summary = "the run was stopped before its artifact had come back",
-                                   .fix = "Start it again for a verdict.",
-                               });
+        observer_tell(submission->progress.observer,
+                      (struct incident){
+                          .cause = "polyaxon-artifacts",
+                          .summary = "the run was stopped before its artifact had come back",
+                          .fix = "Start it again for a verdict.",
+                      });
     polyaxon_finish(submission);
 }
 
@@ -252,17 +246,17 @@ void polyaxon_follow(struct submission *submission, struct event_base *loop)
     submission->timer = must_have(evtimer_new(loop, on_timer, submission));
     submission->deadline = must_have(evtimer_new(loop, on_deadline, submission));
     submission->pause_ms = FIRST_PAUSE_MS;
-    set_timer(submission->timer, 0);
+    timer_arm(submission->timer, 0);
 }
 
 /* Polyaxon has one way to stop. `at_once` only ends the wait for it. */
 void polyaxon_stop(struct submission *submission, bool at_once)
 {
     if (at_once ? !submission->at_once : !submission->stop_requested)
-        set_timer(submission->deadline, at_once ? KILL_PATIENCE_MS : STOP_PATIENCE_MS);
+        timer_arm(submission->deadline, at_once ? KILL_PATIENCE_MS : STOP_PATIENCE_MS);
     submission->stop_requested = true;
     submission->at_once |= at_once;
     submission->pause_ms = FIRST_PAUSE_MS;
     if (evtimer_pending(submission->timer, NULL))
-        set_timer(submission->timer, 0);
+        timer_arm(submission->timer, 0);
 }

@@ -25,8 +25,8 @@ static void on_echo(struct submission *submission, const struct http_answer *ans
         submission->echoes++;
         ask_echo(submission);
     } else if (http_succeeded(answer) && text_equal(answer->body, POLYAXON_NO_ECHO)) {
-        polyaxon_progress_tell(
-            &submission->progress,
+        observer_tell(
+            submission->progress.observer,
             (struct incident){
                 .cause = "polyaxon-artifacts",
                 .summary = "the store keeps what a pod writes, but gave a pod nothing of what it holds",
@@ -40,16 +40,15 @@ static void on_echo(struct submission *submission, const struct http_answer *ans
     } else if (!http_succeeded(answer) && may_wait_for_store(submission)) {
         polyaxon_pause_before(submission, ask_echo);
     } else {
-        polyaxon_progress_tell(
-            &submission->progress,
-            (struct incident){
-                .cause = "polyaxon-artifacts",
-                .summary = arena_printf(&arena, "an artifact did not come back from node %d as it was sent",
-                                        submission->echoes),
-                .detail = http_succeeded(answer) ? "its contents differ"
-                                                 : polyaxon_complaint(&arena, &submission->client, answer),
-                .fix = polyaxon_agent_advice(&submission->client),
-            });
+        observer_tell(submission->progress.observer,
+                      (struct incident){
+                          .cause = "polyaxon-artifacts",
+                          .summary = arena_printf(&arena, "an artifact did not come back from node %d as it was sent",
+                                                  submission->echoes),
+                          .detail = http_succeeded(answer) ? "its contents differ"
+                                                           : polyaxon_complaint(&arena, &submission->client, answer),
+                          .fix = polyaxon_agent_advice(&submission->client),
+                      });
         polyaxon_finish(submission);
     }
 }
@@ -66,7 +65,7 @@ static void ask_echo(struct submission *submission)
     }
     json_put(progress->launch->deployment, "artifact_round_trip", json_boolean(!submission->one_way));
     if (!submission->one_way)
-        polyaxon_progress_note(progress, "an artifact went to each node and came back");
+        observer_note(progress->observer, "an artifact went to each node and came back");
     polyaxon_finish(submission);
 }
 
@@ -101,14 +100,13 @@ static void leave_archive(struct submission *submission, const struct http_answe
     const char *advice = polyaxon_agent_advice(&submission->client);
 
     if (progress->status.ran && (!was_read || (advice && !submission->lines.passed)))
-        polyaxon_progress_tell(
-            &submission->progress,
-            (struct incident){
-                .cause = "log-incomplete",
-                .summary = "Polyaxon's archive of the log could not be read, so lines may be missing",
-                .detail = was_read ? NULL : polyaxon_complaint(&arena, &submission->client, answer),
-                .fix = text_or(advice, "The dashboard may show the whole log."),
-            });
+        observer_tell(submission->progress.observer,
+                      (struct incident){
+                          .cause = "log-incomplete",
+                          .summary = "Polyaxon's archive of the log could not be read, so lines may be missing",
+                          .detail = was_read ? NULL : polyaxon_complaint(&arena, &submission->client, answer),
+                          .fix = text_or(advice, "The dashboard may show the whole log."),
+                      });
     if (progress->status.ran)
         polyaxon_ask(submission, polyaxon_artifact_request(&arena, &submission->client, POLYAXON_PODS), on_pods);
     else

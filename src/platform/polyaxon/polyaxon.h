@@ -37,8 +37,6 @@ struct polyaxon_target {
     bool uploads; /* the parcel is too large to be in the operation */
 };
 
-extern const struct platform polyaxon_platform;
-
 int polyaxon_survey(struct arena *arena, struct launch *launch, struct facts *facts, struct error *err);
 
 /* "job" or "pytorchjob" */

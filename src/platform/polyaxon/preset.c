@@ -3,8 +3,8 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/yaml_write.h"
-#include "catalog/images.h"
 #include "job/polyaxon.h"
+#include "platform/image_choice.h"
 #include "platform/pod.h"
 
 #include <string.h>
@@ -22,15 +22,10 @@ static const char preface[] =
 
 int preset_template_write(struct arena *arena, const struct catalog *catalog, const char *image, struct error *err)
 {
-    struct builds builds;
-    struct image_name name;
-
     if (file_exists(PRESET_TEMPLATE_FILE))
         return fail(err, PRESET_TEMPLATE_FILE " is already here, and was left as it is");
-    if (catalog_load_builds(arena, catalog, &builds, err) < 0)
-        return -1;
-    image = image ? image : catalog_default_image(arena, catalog, &builds, &(struct image_wish){0});
-    if (image_name_parse(arena, image, &name, err) < 0)
+    image = image_for_cluster(arena, catalog, image, err);
+    if (!image)
         return -1;
 
     json_t *environment = json_pack("{s{ss} so}", "nodeSelector", POOL_LABEL, "amd", "tolerations",

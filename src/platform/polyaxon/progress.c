@@ -14,30 +14,13 @@ enum {
     LONGEST_MESSAGE = 1000,
 };
 
-void polyaxon_progress_note(const struct polyaxon_progress *progress, const char *format, ...)
-{
-    cleanup_arena struct arena arena = {0};
-    va_list arguments;
-
-    va_start(arguments, format);
-    const char *text = arena_vprintf(&arena, format, arguments);
-    va_end(arguments);
-    progress->observer->note(progress->observer->context, text_trim(&arena, text));
-}
-
-void polyaxon_progress_tell(const struct polyaxon_progress *progress, struct incident incident)
-{
-    if (incident.cause)
-        progress->observer->incident(progress->observer->context, &incident);
-}
-
 void polyaxon_progress_begin(struct polyaxon_progress *progress, struct arena *arena, const struct launch *launch,
                              const struct observer *observer)
 {
     *progress =
         (struct polyaxon_progress){.arena = arena, .launch = launch, .observer = observer, .followed_at = clock_ms()};
     if (json_text_at(launch->deployment, "url"))
-        polyaxon_progress_note(progress, "in Polyaxon at %s", json_text_at(launch->deployment, "url"));
+        observer_note(progress->observer, "in Polyaxon at %s", json_text_at(launch->deployment, "url"));
 }
 
 /* Only the conditions since the last resumption are this attempt's. */
@@ -100,8 +83,8 @@ bool polyaxon_progress_status(struct polyaxon_progress *progress, const json_t *
     else if (!progress->stuck_at)
         progress->stuck_at = clock_ms();
     if (!incident.cause)
-        polyaxon_progress_note(progress, "Polyaxon: %s%s%s", name, message ? ": " : "", text_or(message, ""));
-    polyaxon_progress_tell(progress, incident);
+        observer_note(progress->observer, "Polyaxon: %s%s%s", name, message ? ": " : "", text_or(message, ""));
+    observer_tell(progress->observer, incident);
     return changed;
 }
 
@@ -115,12 +98,12 @@ void polyaxon_progress_details(struct polyaxon_progress *progress, const json_t 
     const char *image = json_text_at(json_object_get(pod, "container"), "image");
 
     if (text_equal(json_text_at(run, "pending"), "approval") && !polyaxon_status_is_final(&progress->status))
-        polyaxon_progress_tell(progress, (struct incident){
-                                             .cause = "polyaxon-approval",
-                                             .summary = "the run waits for approval",
-                                             .detail = json_text_at(deployment, "url"),
-                                             .passing = true,
-                                         });
+        observer_tell(progress->observer, (struct incident){
+                                              .cause = "polyaxon-approval",
+                                              .summary = "the run waits for approval",
+                                              .detail = json_text_at(deployment, "url"),
+                                              .passing = true,
+                                          });
     /* A preset may have chosen it, or replaced the job's. */
     if (image && progress->status.compiled)
         json_put_text(deployment, "image", image);
@@ -165,8 +148,8 @@ void polyaxon_progress_lines(struct polyaxon_progress *progress, const struct po
 
     progress->status.ran |= lines->passed > 0;
     if (late)
-        polyaxon_progress_note(progress, "%zu line%s above came late: Polyaxon's live log had left them out", late,
-                               text_plural((long long)late));
+        observer_note(progress->observer, "%zu line%s above came late: Polyaxon's live log had left them out", late,
+                      text_plural((long long)late));
     for (int i = 0; i < lines->nodes; i++)
         if (lines->node[i].machine)
             json_array_append_new(machines, json_from_text(lines->node[i].machine));
@@ -200,7 +183,7 @@ bool polyaxon_progress_is_overdue(struct polyaxon_progress *progress)
         incident.fix = "See that the run is approved and that an agent serves its queue, or raise `start_timeout`.";
     }
     incident.passing = false;
-    polyaxon_progress_tell(progress, incident);
+    observer_tell(progress->observer, incident);
     progress->gave_up = true;
     return true;
 }
@@ -224,7 +207,7 @@ void polyaxon_progress_end(const struct polyaxon_progress *progress, const struc
             incident.detail = arena_printf(progress->arena, "%s (Polyaxon's own containers said last: %s)",
                                            text_or(incident.detail, status->name),
                                            text_or(one_line(progress->arena, lines->last_aside), ""));
-        polyaxon_progress_tell(progress, incident);
+        observer_tell(progress->observer, incident);
         problem =
             arena_printf(progress->arena, "the run failed in Polyaxon: %s", text_or(incident.detail, "no reason"));
     }

@@ -21,9 +21,6 @@ struct polyaxon_progress {
 
 void polyaxon_progress_begin(struct polyaxon_progress *progress, struct arena *arena, const struct launch *launch,
                              const struct observer *observer);
-void polyaxon_progress_note(const struct polyaxon_progress *progress, const char *format, ...) PRINTF_LIKE(2, 3);
-/* One without a cause is passed over. */
-void polyaxon_progress_tell(const struct polyaxon_progress *progress, struct incident incident);
 
 /* Takes the run's statuses. True if the status has changed. */
 bool polyaxon_progress_status(struct polyaxon_progress *progress, const json_t *statuses);

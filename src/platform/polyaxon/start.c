@@ -233,14 +233,13 @@ static int adopt(const struct start *start, struct error *err)
     bool was_given = json_number_at(deployment, "attempt").value == start->attempt->number;
     if (was_given && !json_is_null(run) && !polyaxon_is_ours(run))
         return 0;
-    start->observer->incident(
-        start->observer->context,
-        &(struct incident){
-            .cause = was_given ? "polyaxon-ended" : "launch-failed",
-            .summary = was_given ? "the run was deleted or resumed in Polyaxon while nothing followed it"
-                                 : "the run's keeper died before Polyaxon had the attempt",
-            .fix = "Run the job again.",
-        });
+    observer_tell(start->observer,
+                  (struct incident){
+                      .cause = was_given ? "polyaxon-ended" : "launch-failed",
+                      .summary = was_given ? "the run was deleted or resumed in Polyaxon while nothing followed it"
+                                           : "the run's keeper died before Polyaxon had the attempt",
+                      .fix = "Run the job again.",
+                  });
     return POLYAXON_ABSENT;
 }
 

@@ -10,8 +10,6 @@
 #include "platform/pod.h"
 #include "platform/registry.h"
 
-#include <string.h>
-
 /* How long a node holds its GPUs for one that is still pulling the image. */
 enum { SLOWEST_PULL_MS = 3600 * 1000 };
 

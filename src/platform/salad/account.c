@@ -59,8 +59,7 @@ int salad_account_read(struct arena *arena, const struct launch *launch, struct 
     add_secret(arena, account, account->key);
     for (size_t i = 0; job && i < job->secrets.count; i++)
         add_secret(arena, account, job_secret(job, launch->env, job->secrets.items[i]));
-    if (job && job->registry.password_env)
-        add_secret(arena, account, env_get_filled(launch->env, job->registry.password_env));
+    add_secret(arena, account, job ? launch_registry_password(launch) : NULL);
     if (check_name("organization", account->organization, err) < 0)
         return -1;
     return check_name("project", account->project, err);

@@ -62,7 +62,7 @@ static enum taking take_event(struct submission *life, const json_t *item, const
         (life->interrupted || !life->left_at)) {
         life->last_event = arena_strdup(life->arena, text);
         life->absence_tells |= !died;
-        life_note(life, "SaladCloud says: %s", text);
+        observer_note(&life->observer, "SaladCloud says: %s", text);
     }
     return ITEM_TAKEN;
 }

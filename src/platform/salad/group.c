@@ -58,8 +58,7 @@ static const char *secret(struct arena *arena, const struct launch *launch, cons
 static json_t *login(struct arena *arena, const struct launch *launch, const struct salad_plan *plan)
 {
     const struct job_registry *registry = &launch->job->registry;
-    const char *password =
-        secret(arena, launch, registry->password_env, env_get_filled(launch->env, registry->password_env));
+    const char *password = secret(arena, launch, registry->password_env, launch_registry_password(launch));
     bool hub = text_equal(plan->registry, DOCKER_HUB);
     json_t *fields = json_object();
 

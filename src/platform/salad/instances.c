@@ -53,7 +53,7 @@ void life_choose_machine(struct submission *life, const char *machine, const cha
     if (json_is_object(reallocation))
         json_put_text(reallocation, "to", machine);
     record_allocation(life, machine, instance, "judged");
-    life_note(life, "running on machine %s", machine);
+    observer_note(&life->observer, "running on machine %s", machine);
 }
 
 bool life_is_due(const struct submission *life, int64_t last)
@@ -87,7 +87,7 @@ static void wait_on(struct submission *life, enum stage stage, bool listed)
     if (!starting_wait(life, stage))
         return;
     if (changed && stage == STAGE_DOWNLOADING)
-        life_note(life, "a machine is fetching the image, which is free");
+        observer_note(&life->observer, "a machine is fetching the image, which is free");
     if (life_is_due(life, life->read_at))
         life_poll(life, &step_logs, changed);
     else
@@ -187,7 +187,7 @@ static void on_reallocate(struct submission *life, UNUSED struct arena *arena, c
         json_put(life->launch->deployment, "reallocation", json_pack("{ss sn}", "from", machine, "to"));
     }
     record_allocation(life, machine, life->instance, avoided ? "avoided" : "reallocated");
-    life_note(life, "reallocating the instance away from machine %s", machine);
+    observer_note(&life->observer, "reallocating the instance away from machine %s", machine);
     life_poll(life, &step_instances, true);
 }
 

@@ -155,7 +155,7 @@ static const char *report_interruption(const struct submission *life)
     incident.detail = life->last_event;
     if (!incident.cause)
         return arena_printf(life->arena, "%s (%s)", incident.summary, incident.detail);
-    life->observer.incident(life->observer.context, &incident);
+    observer_tell(&life->observer, incident);
     return NULL;
 }
 
@@ -177,8 +177,8 @@ static void report_bill(struct submission *life)
                                life->name, price),
                   life->failures ? life->trouble : "SaladCloud accepted each delete, and still has the group");
     else if (life->was_seen)
-        life_note(life, "deleted the container group %s%s%s", life->name, cost.known ? "; the run has cost about " : "",
-                  cost.known ? format_money(arena, cost.value) : "");
+        observer_note(&life->observer, "deleted the container group %s%s%s", life->name,
+                      cost.known ? "; the run has cost about " : "", cost.known ? format_money(arena, cost.value) : "");
 }
 
 static void settle_claim(struct submission *life)
@@ -203,7 +203,7 @@ const char *leaving_finish(struct submission *life)
     if (life->interrupted && !had_ended && (life->last_event || !life->failure.cause))
         problem = report_interruption(life);
     else if (life->failure.cause && !had_ended)
-        life->observer.incident(life->observer.context, &life->failure);
+        observer_tell(&life->observer, life->failure);
     if (life->pages.overflowed)
         life_warn(life, "log-gaps", "lines may be missing where over 100 were printed in one millisecond", NULL);
     if (life->machine && life->gone_at && !life->caught_up && !life->hurried)

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/timer.h"
 #include "platform/salad/orphans.h"
 #include "platform/salad/pace.h"
 
@@ -43,19 +44,9 @@ struct salad_call life_call(const struct submission *life, struct arena *arena, 
     return (struct salad_call){method, salad_group_path(arena, life->account, life->name, rest), .key = key};
 }
 
-void life_note(const struct submission *life, const char *format, ...)
-{
-    cleanup_arena struct arena arena = {0};
-    va_list arguments;
-
-    va_start(arguments, format);
-    life->observer.note(life->observer.context, arena_vprintf(&arena, format, arguments));
-    va_end(arguments);
-}
-
 void life_warn(const struct submission *life, const char *cause, const char *summary, const char *detail)
 {
-    life->observer.incident(life->observer.context, &(struct incident){cause, summary, detail, .passing = true});
+    observer_tell(&life->observer, (struct incident){cause, summary, detail, .passing = true});
 }
 
 enum testimony life_testimony(const struct submission *life)
@@ -101,7 +92,8 @@ static void take_answer(struct submission *life, const struct http_answer *answe
     if (!life->gone_at || !life->chosen)
         life->pause = MAX(reply.retry_after_ms, pace_after_trouble(life->account, life->failures));
     if (life->failures == FAILURES_TO_WARN && !life->gone_at)
-        life_note(life, "warning: %s; still trying, and a running instance goes on costing meanwhile", life->trouble);
+        observer_note(&life->observer, "warning: %s; still trying, and a running instance goes on costing meanwhile",
+                      life->trouble);
 }
 
 static struct http_request next_request(struct submission *life, struct arena *arena)
@@ -124,18 +116,13 @@ static const char *release(struct submission *life)
     return problem;
 }
 
-static void arm(struct event *timer, int64_t milliseconds)
-{
-    event_add(timer, &(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000});
-}
-
 static void on_answer(void *context, const struct http_answer *answer)
 {
     struct submission *life = context;
 
     life->transfer = NULL;
     take_answer(life, answer);
-    arm(life->turn, life->step ? life->pause : 0);
+    timer_arm(life->turn, life->step ? life->pause : 0);
 }
 
 static void on_turn(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
@@ -149,7 +136,7 @@ static void on_turn(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
         event_free(life->watchdog);
         life->observer.ended(life->observer.context, release(life));
     } else if (wait) {
-        arm(life->turn, wait);
+        timer_arm(life->turn, wait);
     } else {
         struct http_request request = next_request(life, &arena);
         life->transfer = http_start(life->http, &request, on_answer);
@@ -162,7 +149,7 @@ static void change_course(struct submission *life)
     if (life->transfer)
         http_cancel(life->transfer);
     life->transfer = NULL;
-    arm(life->turn, 0);
+    timer_arm(life->turn, 0);
 }
 
 static struct incident limit_passed(struct submission *life, struct arena *arena)
@@ -268,8 +255,8 @@ void salad_follow(struct submission *life, struct event_base *loop)
     life->http = must_have(http_new(loop, &err)); /* libcurl has been loaded by now */
     life->turn = must_have(evtimer_new(loop, on_turn, life));
     life->watchdog = must_have(event_new(loop, -1, EV_PERSIST, on_watchdog, life));
-    arm(life->turn, life->pause);
-    arm(life->watchdog, WATCHDOG_MS);
+    timer_arm(life->turn, life->pause);
+    timer_arm(life->watchdog, WATCHDOG_MS);
 }
 
 /* Nothing can be signalled in an instance, so a stop is a delete. */

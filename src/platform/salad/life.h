@@ -3,7 +3,8 @@
  * each one request: life.c takes them, at the pace that is allowed, and watches the limits on time and money.
  *
  *   starting.c    create, wait while the image is pulled, start
- *   following.c   find the instance's machine, and read its log until the probe has said how the job ended
+ *   instances.c   find the instance's machine, move it if that is asked for, and see it go
+ *   following.c   read its log until the probe has said how the job ended
  *   leaving.c     delete, make sure of it, read what is left of the log, and say what went wrong
  */
 #pragma once
@@ -104,7 +105,6 @@ void life_poll(struct submission *life, const struct salad_step *step, bool chan
 void life_set_body(struct submission *life, json_t *stolen);
 struct salad_call life_call(const struct submission *life, struct arena *arena, const char *method, const char *rest,
                             const char *key);
-void life_note(const struct submission *life, const char *format, ...) PRINTF_LIKE(2, 3);
 void life_warn(const struct submission *life, const char *cause, const char *summary, const char *detail);
 enum testimony life_testimony(const struct submission *life);
 /* Brings the cost up to date, and returns it; in life_save(), the record's too. */

@@ -4,7 +4,6 @@
 #include "base/digest.h"
 #include "base/json.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 enum {
@@ -71,7 +70,7 @@ json_t *pages_request(struct pages *pages, int64_t now, bool sweep)
 
 bool pages_reword(struct pages *pages)
 {
-    if (pages->wording + 1 == sizeof wordings / sizeof *wordings)
+    if (pages->wording + 1 == COUNT_OF(wordings))
         return false;
     pages->wording++;
     return true;

@@ -3,6 +3,4 @@
 
 #include "platform/platform.h"
 
-extern const struct platform salad_platform;
-
 int salad_survey(struct arena *arena, struct launch *launch, struct facts *facts, struct error *err);

@@ -99,9 +99,10 @@ static void note_creation(struct submission *life, struct arena *arena, const js
     json_put_text(life->launch->deployment, "group_id", json_text_at(group, "id"));
     json_put_text(life->launch->deployment, "group_state", "created");
     life_save(life);
-    life_note(life, "created the container group %s: %s at %s an hour, %s priority", life->name,
-              offer ? offer->name : "no GPU", price, life->account->settings.priority);
-    life_note(life, "if this machine sleeps or goes offline, that cost goes on until the group is deleted");
+    observer_note(&life->observer, "created the container group %s: %s at %s an hour, %s priority", life->name,
+                  offer ? offer->name : "no GPU", price, life->account->settings.priority);
+    observer_note(&life->observer,
+                  "if this machine sleeps or goes offline, that cost goes on until the group is deleted");
     life_poll(life, &step_group, true);
 }
 
@@ -223,7 +224,7 @@ static void on_start(struct submission *life, UNUSED struct arena *arena, const 
 {
     if (reply->outcome == SALAD_DONE) {
         if (!life->started_at)
-            life_note(life, "started; waiting for a machine");
+            observer_note(&life->observer, "started; waiting for a machine");
         life->started_at = life->read_at = clock_ms();
         life_poll(life, &step_instances, true);
     } else if (reply->outcome != SALAD_REFUSED || text_starts(reply->type, "cannot_start") ||

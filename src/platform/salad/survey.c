@@ -1,7 +1,6 @@
 /* What a job becomes on SaladCloud, and what the service says against it beforehand. */
 #include "platform/salad/salad.h"
 
-#include "base/env.h"
 #include "base/json.h"
 #include "platform/image_choice.h"
 #include "platform/registry.h"
@@ -199,7 +198,7 @@ static void survey_secrets(struct arena *arena, const struct launch *launch, str
             refuse(arena, facts,
                    arena_printf(arena, "the secret %s must be one line of at most 1000 bytes", job->secrets.items[i]));
     }
-    if (password && !env_get_filled(launch->env, password))
+    if (password && !launch_registry_password(launch))
         strings_add(arena, &facts->missing_secrets, password);
     if (job->secrets.count)
         facts_add_incident(arena, facts,
@@ -265,23 +264,12 @@ static int survey_image(struct arena *arena, struct launch *launch, struct salad
 
 static void survey_parcel(struct arena *arena, const struct launch *launch, struct facts *facts)
 {
-    cleanup_arena struct arena scratch = {0};
-    struct incident incident = {
-        .cause = "code-too-large",
+    const struct incident incident = {
         .summary = "the job's files do not fit in a container group's variables",
         .fix = "List those that it needs under `files`, or build them into an image with `rocready image`.",
     };
-    struct parcel parcel;
-    struct error err;
 
-    if (parcel_pack(&scratch, launch, NULL, &parcel, &err) < 0)
-        incident.detail = err.message;
-    else if (parcel.size + PARCEL_PLAN_ROOM > GROUP_PARCEL_MAX_SIZE)
-        incident.detail = arena_printf(&scratch, "packed with the probe they come to %s, and there is room for %s",
-                                       format_size(&scratch, (int64_t)parcel.size + PARCEL_PLAN_ROOM),
-                                       format_size(&scratch, GROUP_PARCEL_MAX_SIZE));
-    if (incident.detail)
-        facts_add_incident(arena, facts, &incident);
+    parcel_check_fit(arena, launch, GROUP_PARCEL_MAX_SIZE, incident, facts);
 }
 
 static void describe(json_t *deployment, const struct salad_plan *plan)
