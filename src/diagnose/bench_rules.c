@@ -84,8 +84,7 @@ static void report_reason(const struct facts *facts, const struct bench_figures 
         findings_add(out, reasons[reason].cause, "%s %s slow on %s, %s", list_names(arena, &benchmarks),
                      benchmarks.count == 1 ? "is" : "are", list_names(arena, &subjects), reasons[reason].words);
     strings_extend(arena, &clues, &lines);
-    for (size_t i = 0; i < clues.count; i++)
-        finding_cite(finding, "%s", clues.items[i]);
+    finding_cite_all(finding, &clues);
 }
 
 /* That the catalogue has a peak for it means that the GPU can do it, so the software is at fault. */

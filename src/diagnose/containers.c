@@ -1,7 +1,5 @@
 #include "diagnose/containers.h"
 
-#include "diagnose/rules.h"
-
 #include <signal.h>
 #include <string.h>
 
@@ -128,39 +126,4 @@ struct incident explain_build(struct arena *arena, const char *tail, const char 
                                      "The build's output has pip's account. For a private index, list PIP_INDEX_URL or "
                                      "PIP_EXTRA_INDEX_URL under `secrets`."};
     return (struct incident){"image-build", "the image could not be built", .detail = arena_strdup(arena, said)};
-}
-
-void diagnose_build(const struct facts *facts, struct findings *out)
-{
-    check_job(facts, out);
-    check_incidents(facts, out);
-    check_image(facts, out);
-}
-
-static const char *describe_torch(struct arena *arena, const struct torch *torch)
-{
-    const char *build = torch_build_name(torch->build);
-
-    return build ? arena_printf(arena, "%s for %s%s%s", text_or(torch->version, "a version"), build,
-                                torch->hip ? ", HIP " : "", text_or(torch->hip, ""))
-                 : "none";
-}
-
-void diagnose_built_stack(const struct stack *base, const struct stack *built, const struct facts *facts,
-                          struct findings *out)
-{
-    const char *before = describe_torch(out->arena, &base->torch);
-    const char *after = describe_torch(out->arena, &built->torch);
-    struct findings found = {.arena = out->arena, .catalog = out->catalog};
-
-    if (base->torch.build == TORCH_ROCM && !text_equal(before, after))
-        finding_cite(findings_add(&found, "torch-replaced", "a requirement has replaced the base's PyTorch"),
-                     "the base has %s, and the new image %s", before, after);
-    else if (!facts->cpu && (built->torch.build == TORCH_CPU || built->torch.build == TORCH_CUDA))
-        find_wrong_build(&built->torch, &found)->fix =
-            "Build on a ROCm image; with no `image`, the catalogue picks one.";
-    else if (!facts->cpu && facts->image.gfx.count == 0)
-        findings_add(&found, "not-checked", "no GPU is known to check the image's code for")->fix =
-            "Name the targets with --for, or give the job a `gpu_model`.";
-    findings_extend(out, &found);
 }

@@ -19,9 +19,3 @@ struct incident explain_pull(struct arena *arena, const char *image, const char 
 struct incident explain_push(struct arena *arena, const char *image, const char *said);
 /* `tail` is the end of the build's output. */
 struct incident explain_build(struct arena *arena, const char *tail, const char *said);
-
-/* The preflight of a build: the job and its base, but not this machine's GPUs. */
-void diagnose_build(const struct facts *facts, struct findings *out);
-/* What a build made of its base's software. */
-void diagnose_built_stack(const struct stack *base, const struct stack *built, const struct facts *facts,
-                          struct findings *out);

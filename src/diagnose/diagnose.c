@@ -1,3 +1,4 @@
+/* The order of the groups of rules, before a launch and after an attempt, and the verdict that follows. */
 #include "diagnose/rules.h"
 
 #include "diagnose/traffic.h"

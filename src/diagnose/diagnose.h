@@ -16,6 +16,12 @@ enum verdict diagnose_machine(const struct node_facts *node, struct findings *ou
  */
 void diagnose_evidence(const struct facts *facts, int node, struct findings *out);
 
+/* The preflight of a build: the job and its base, but not this machine's GPUs. */
+void diagnose_build(const struct facts *facts, struct findings *out);
+/* What a build made of its base's software. */
+void diagnose_built_stack(const struct stack *base, const struct stack *built, const struct facts *facts,
+                          struct findings *out);
+
 struct outcome {
     enum verdict verdict;
     struct number exit_code; /* the workload's, as a shell would give it */
@@ -26,7 +32,5 @@ struct outcome {
 /* How an attempt went. `out` may already hold the preflight's findings. */
 struct outcome diagnose_attempt(const struct facts *facts, struct findings *out);
 
-/* Whole words, however they are spaced: "7900xt" is an "RX 7900 XT", but not an "RX 7900 XTX". */
-bool gpu_name_has_model(struct arena *arena, const char *name, const char *model);
-
+/* Adds the finding for what a platform has said. */
 struct finding *diagnose_incident(const struct incident *incident, struct findings *out);

@@ -1,3 +1,4 @@
+/* The verdict on a machine with no job in mind, and what it could not rest on. */
 #include "diagnose/subject.h"
 
 #include <errno.h>

@@ -126,7 +126,7 @@ static bool find_in_kernel_log(const struct subject *subject, struct findings *o
     for (size_t i = 0; i < logged.count; i++) {
         if (TEXT_LOOKUP(causes, logged.items[i]->cause, COUNT_OF(causes)) < COUNT_OF(causes)) {
             logged.items[i]->fix = on_the_host(out, logged.items[i]->fix);
-            findings_extend(out, &(struct findings){.items = &logged.items[i], .count = 1});
+            findings_include(out, logged.items[i]);
             return true;
         }
     }
@@ -262,6 +262,6 @@ void check_kernel_log(const struct subject *subject, struct findings *out)
         if (all_started && (text_equal(finding->cause, "gpu-firmware") || text_equal(finding->cause, "pci-bar-space")))
             continue;
         finding->summary = arena_printf(out->arena, "since the machine started: %s", finding->summary);
-        findings_extend(out, &(struct findings){.items = &finding, .count = 1});
+        findings_include(out, finding);
     }
 }

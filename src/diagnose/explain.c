@@ -103,8 +103,8 @@ static void cite_reading(struct finding *finding, const struct reading *reading)
     for (size_t i = 0; i < reading->ground_count; i++)
         if (!text_equal(reading->grounds[i]->text, reading->sighting->text))
             cite_sighting(finding, reading->grounds[i]);
-    for (size_t i = 0; reading->proof && i < reading->proof->evidence.count; i++)
-        finding_cite(finding, "%s", reading->proof->evidence.items[i]);
+    if (reading->proof)
+        finding_cite_all(finding, &reading->proof->evidence);
 }
 
 /* A cause's meaning is a sentence, and a summary is a clause. Names such as PyTorch and RCCL keep their capital. */

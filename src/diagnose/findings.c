@@ -68,22 +68,37 @@ void finding_cite(struct finding *finding, const char *format, ...)
         strings_add(finding->arena, &finding->evidence, finding->evidence.count < MOST_EVIDENCE ? line : "and more");
 }
 
+void finding_cite_all(struct finding *finding, const struct strings *lines)
+{
+    for (size_t i = 0; i < lines->count; i++)
+        finding_cite(finding, "%s", lines->items[i]);
+}
+
+struct finding *as_warning(struct finding *finding, const char *fix)
+{
+    finding->severity = SEVERITY_WARNING;
+    finding->fix = text_or(fix, finding->fix);
+    return finding;
+}
+
+void findings_include(struct findings *findings, const struct finding *finding)
+{
+    struct finding **place = place_of(findings, finding->cause, finding->summary);
+
+    /* A copy, so that what is cited later goes into this list's arena alone. */
+    if (!*place || (*place)->overruled) {
+        *place = ARENA_NEW(findings->arena, struct finding);
+        **place = *finding;
+        (*place)->arena = findings->arena;
+        (*place)->evidence = (struct strings){0};
+    }
+    finding_cite_all(*place, &finding->evidence);
+}
+
 void findings_extend(struct findings *findings, const struct findings *more)
 {
-    for (size_t i = 0; i < more->count; i++) {
-        const struct finding *finding = more->items[i];
-        struct finding **place = place_of(findings, finding->cause, finding->summary);
-
-        /* A copy, so that what is cited later goes into this list's arena alone. */
-        if (!*place || (*place)->overruled) {
-            *place = ARENA_NEW(findings->arena, struct finding);
-            **place = *finding;
-            (*place)->arena = findings->arena;
-            (*place)->evidence = (struct strings){0};
-        }
-        for (size_t j = 0; j < finding->evidence.count; j++)
-            finding_cite(*place, "%s", finding->evidence.items[j]);
-    }
+    for (size_t i = 0; i < more->count; i++)
+        findings_include(findings, more->items[i]);
 }
 
 void findings_soften(struct findings *findings, size_t spared)

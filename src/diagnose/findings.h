@@ -33,6 +33,12 @@ struct findings {
  */
 struct finding *findings_add(struct findings *findings, const char *cause, const char *format, ...) PRINTF_LIKE(3, 4);
 void finding_cite(struct finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
+void finding_cite_all(struct finding *finding, const struct strings *lines);
+/* Makes a finding a warning, with this fix unless that is NULL. */
+struct finding *as_warning(struct finding *finding, const char *fix);
+
+/* Adds a copy, or only its evidence where the list already says the same. */
+void findings_include(struct findings *findings, const struct finding *finding);
 void findings_extend(struct findings *findings, const struct findings *more);
 /* Makes the errors warnings, all but the first `spared`. */
 void findings_soften(struct findings *findings, size_t spared);

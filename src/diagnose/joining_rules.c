@@ -97,8 +97,7 @@ static void explain(struct finding *finding, const struct hindrance *hindrance, 
     const struct problem *problem = find_problem(hindrance->problem);
     const struct strings lines = text_split(finding->arena, hindrance->detail, '\n');
 
-    for (size_t i = 0; i < lines.count; i++)
-        finding_cite(finding, "%s", lines.items[i]);
+    finding_cite_all(finding, &lines);
     for (size_t i = 0; i < hindrance->difference_count; i++)
         cite_difference(finding, &hindrance->differences[i], hindrance->node);
     if (problem)
@@ -113,6 +112,7 @@ struct finding *diagnose_hindrance(const struct hindrance *hindrance, bool by_pl
         return NULL;
 
     struct finding *finding = problem ? findings_add(out, "rendezvous", "%s", problem->summary) : jobs_differ(out);
+    /* check_hindrances() may have had the same as a warning. */
     finding->severity = SEVERITY_ERROR;
     explain(finding, hindrance, by_platform);
     return finding;
@@ -139,8 +139,9 @@ void check_hindrances(const struct facts *facts, struct findings *out)
             if (finding)
                 finding->severity = SEVERITY_WARNING;
         }
+        /* The nodes have started by now, and a node's own rank or folder is enough to change a fingerprint. */
         if (theirs && !text_equal(theirs, facts->contents->on_every_node))
-            finding_cite(jobs_differ(out), "%s has the job fingerprint %.12s, and this one %.12s",
+            finding_cite(as_warning(jobs_differ(out), NULL), "%s has the job fingerprint %.12s, and this one %.12s",
                          node_label(out->arena, facts, node), theirs, facts->contents->on_every_node);
     }
 }

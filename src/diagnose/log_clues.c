@@ -2,8 +2,6 @@
 
 #include "catalog/poses.h"
 
-#include <string.h>
-
 static struct strings values_of(const struct sightings *seen, const char *name)
 {
     const struct sighting *sighting = sightings_find(seen, name);

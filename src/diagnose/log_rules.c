@@ -1,3 +1,4 @@
+/* Which rank failed first and with what, by the end of a workload's output. explain.c looks for the cause. */
 #include "diagnose/rules.h"
 
 #include "base/plain.h"

@@ -3,9 +3,7 @@
 
 #include "machine/visibility.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <string.h>
 
 bool machine_was_seen(const struct machine *machine)
 {
@@ -140,35 +138,6 @@ void check_count(const struct subject *subject, struct findings *out)
             finding_cite(finding, "%s is integrated, and is not used beside a discrete GPU",
                          gpu_label(out->arena, gpu));
     }
-}
-
-/* Letters and digits in capitals. `breaks` marks where each word starts, and where the last one ends. */
-static char *squeeze(struct arena *arena, const char *text, bool **breaks)
-{
-    char *squeezed = arena_alloc(arena, strlen(text) + 1, 1);
-    size_t length = 0;
-
-    *breaks = arena_alloc(arena, strlen(text) + 1, sizeof **breaks);
-    for ((*breaks)[0] = true; *text; text++) {
-        if (isalnum((unsigned char)*text))
-            squeezed[length++] = (char)toupper((unsigned char)*text);
-        else
-            (*breaks)[length] = true;
-    }
-    (*breaks)[length] = true;
-    return squeezed;
-}
-
-bool gpu_name_has_model(struct arena *arena, const char *name, const char *model)
-{
-    bool *breaks;
-    const char *wanted = squeeze(arena, model, &breaks);
-    const char *whole = squeeze(arena, name, &breaks);
-
-    for (const char *at = whole; *wanted && (at = strstr(at, wanted)); at++)
-        if (breaks[at - whole] && breaks[(size_t)(at - whole) + strlen(wanted)])
-            return true;
-    return false;
 }
 
 void check_gpu_model(const struct facts *facts, const char *name, struct findings *out)

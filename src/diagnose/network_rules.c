@@ -150,7 +150,7 @@ void check_rdma(const struct subject *subject, struct findings *out)
         check_gid(subject, port, out);
     }
     if (down.count && (!any_up || (filter.entries.count && !filter.excludes)))
-        cite_all(warn_of_rdma(out,
+        finding_cite_all(warn_of_rdma(out,
                               any_up ? "an RDMA port that NCCL_IB_HCA names is not up"
                                      : "no RDMA port is up, so nodes will talk over TCP",
                               "Check its cable and its switch, and on InfiniBand the subnet manager; or name only "

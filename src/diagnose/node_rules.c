@@ -34,24 +34,11 @@ int64_t threshold(const struct findings *out, const char *name)
     return value ? number_or(parse_number(value, 10), parse_size(value)).value : 0;
 }
 
-struct finding *as_warning(struct finding *finding, const char *fix)
-{
-    finding->severity = SEVERITY_WARNING;
-    finding->fix = text_or(fix, finding->fix);
-    return finding;
-}
-
 const char *on_the_host(const struct findings *out, const char *fix)
 {
     if (out->places & (PLACE_KUBERNETES | PLACE_SLURM))
         return arena_printf(out->arena, "For the cluster's administrator, on this node: %s", fix);
     return out->places & PLACE_CONTAINER ? arena_printf(out->arena, "On the host, not in the container: %s", fix) : fix;
-}
-
-void cite_all(struct finding *finding, const struct strings *lines)
-{
-    for (size_t i = 0; i < lines->count; i++)
-        finding_cite(finding, "%s", lines->items[i]);
 }
 
 static void check_torch(const struct subject *subject, struct findings *out)

@@ -2,19 +2,13 @@
 #pragma once
 
 #include "base/units.h"
-#include "catalog/catalog.h"
+#include "diagnose/products.h"
 
 enum { OFFER_CPU, OFFER_MEMORY, OFFER_STORAGE, OFFER_RESOURCES };
 
 struct bounds {
     struct number least;
     struct number most;
-};
-
-/* A GPU as the catalogue knows it, such as "RX 7900 XT". */
-struct product {
-    const char *model;
-    const char *gfx;
 };
 
 struct offer {
@@ -40,6 +34,3 @@ struct facts;
 
 /* What the GPUs must be, as far as that is known. */
 struct product product_expected(const struct facts *facts);
-/* The product that this text names most fully; all is NULL if it names none. */
-struct product product_named_in(struct arena *arena, const struct catalog *catalog, const char *text);
-struct strings product_siblings(struct arena *arena, const struct catalog *catalog, const struct product *product);

@@ -4,45 +4,6 @@
 #include "base/env.h"
 #include "catalog/poses.h"
 
-#include <string.h>
-
-/* Without its brand. A name with no number, such as "Radeon Graphics", is no model. */
-static struct product product_in_row(const struct catalog *catalog, size_t row)
-{
-    const char *name = strchr(text_or(table_cell(&catalog->gpus, row, "product"), ""), ' ');
-
-    if (!name || !strpbrk(name, "0123456789"))
-        return (struct product){0};
-    return (struct product){name + 1, table_cell(&catalog->gpus, row, "gfx")};
-}
-
-struct product product_named_in(struct arena *arena, const struct catalog *catalog, const char *text)
-{
-    struct product best = {0};
-
-    for (size_t row = 0; text && row < catalog->gpus.count; row++) {
-        struct product product = product_in_row(catalog, row);
-
-        if (product.model && strlen(product.model) > strlen(text_or(best.model, "")) &&
-            gpu_name_has_model(arena, text, product.model))
-            best = product;
-    }
-    return best;
-}
-
-struct strings product_siblings(struct arena *arena, const struct catalog *catalog, const struct product *product)
-{
-    struct strings models = {0};
-
-    for (size_t row = 0; product->gfx && row < catalog->gpus.count; row++) {
-        struct product other = product_in_row(catalog, row);
-
-        if (text_equal(other.gfx, product->gfx) && !text_equal(other.model, product->model))
-            strings_add(arena, &models, other.model);
-    }
-    return models;
-}
-
 static const char *amount(struct arena *arena, size_t resource, int64_t value)
 {
     return resource == OFFER_CPU ? arena_printf(arena, "%lld", (long long)value) : format_size(arena, value);

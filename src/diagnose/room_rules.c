@@ -203,8 +203,7 @@ static void check_models(const struct facts *facts, struct findings *out)
     struct finding *finding = findings_add(out, "wrong-gpu-model", "the job asks for %s, %s", model,
                                            fits ? "but may be placed on a node with another GPU"
                                                 : "and too few of the nodes that take it have that");
-    for (size_t i = 0; i < others.count; i++)
-        finding_cite(finding, "%s", others.items[i]);
+    finding_cite_all(finding, &others);
     if (fits)
         finding->severity = SEVERITY_WARNING;
     else

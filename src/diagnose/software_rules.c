@@ -15,7 +15,7 @@ static struct finding *report(struct findings *out, const char *cause, const cha
     struct finding *finding = lines->count ? findings_add(out, cause, "%s", summary) : NULL;
 
     if (finding)
-        cite_all(finding, lines);
+        finding_cite_all(finding, lines);
     return finding;
 }
 
@@ -72,7 +72,7 @@ static void add_lacking(const struct subject *subject, const struct findings *fo
         if (out->count)
             finding_cite(out->items[0], "%s", found->items[i]->summary);
         else
-            findings_extend(out, &(struct findings){.items = &found->items[i], .count = 1});
+            findings_include(out, found->items[i]);
     }
 }
 
@@ -84,7 +84,7 @@ static void add_lesser(const struct subject *subject, struct finding *finding, s
         !subject->has_job && text_equal(finding->cause, "gfx-not-compiled") && strstr(finding->summary, " has no ");
 
     if (TEXT_LOOKUP(doubts, finding->cause, COUNT_OF(doubts)) < COUNT_OF(doubts))
-        findings_extend(out, &(struct findings){.items = &finding, .count = 1});
+        findings_include(out, finding);
     else if (absent && strstr(finding->summary, "hipblaslt"))
         finding_cite(
             as_warning(findings_add(out, "hipblaslt-unsupported", "hipBLASLt has no kernels for this GPU"), NULL), "%s",

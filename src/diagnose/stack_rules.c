@@ -1,3 +1,4 @@
+/* Whether there is a Python, and in it a PyTorch that is built for AMD GPUs. */
 #include "diagnose/rules.h"
 
 #include <string.h>

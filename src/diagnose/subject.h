@@ -23,11 +23,8 @@ const char *gpu_label(struct arena *arena, const struct gpu *gpu);
 const char *variable_of(const struct subject *subject, const char *name);
 /* A number or size from data/health.tsv; 0 if it is not one. */
 int64_t threshold(const struct findings *out, const char *name);
-/* Makes a finding a warning, with this fix unless that is NULL. */
-struct finding *as_warning(struct finding *finding, const char *fix);
 /* Says who can apply a fix to the host, where that is not the user here. */
 const char *on_the_host(const struct findings *out, const char *fix);
-void cite_all(struct finding *finding, const struct strings *lines);
 
 /* doctor.c: all that was not checked is one note. */
 void add_gap(struct findings *out, const char *what, const char *why);

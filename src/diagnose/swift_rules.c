@@ -1,5 +1,5 @@
 /* Whether an ms-swift recipe can start where it is sent: its software, its ranks and its files. */
-#include "diagnose/subject.h"
+#include "diagnose/rules.h"
 
 #include "base/env.h"
 #include "base/path.h"
@@ -53,6 +53,12 @@ const char *swift_version(struct arena *arena, const struct facts *facts)
     return version_of(arena, facts, software_of(facts));
 }
 
+/* $ROCREADY_DATA may leave a least version empty, and then any will do. */
+static bool is_older(const char *version, const char *least)
+{
+    return version && least && strverscmp(version, least) < 0;
+}
+
 bool swift_is_old(struct arena *arena, const struct facts *facts, const struct catalog *catalog)
 {
     const struct table *renamed = &facts->swift_tables.renamed;
@@ -65,7 +71,7 @@ bool swift_is_old(struct arena *arena, const struct facts *facts, const struct c
         if (text_equal(table_cell(renamed, row, "of"), "ms-swift 3") &&
             recipe_option(facts->job->recipe, table_cell(renamed, row, "option")))
             return true;
-    return version && strverscmp(version, catalog_threshold(catalog, "swift")) < 0;
+    return is_older(version, catalog_threshold(catalog, "swift"));
 }
 
 static void check_vllm(const struct facts *facts, const struct node_facts *node, struct findings *out)
@@ -79,12 +85,12 @@ static void check_vllm(const struct facts *facts, const struct node_facts *node,
 
     if (facts->cpu || recipe->task != TASK_RLHF || !recipe_flag(recipe, "use_vllm", by_default))
         return;
-    if (vllm && !facts->job->requirements && strverscmp(vllm, least_vllm) < 0)
+    if (!facts->job->requirements && is_older(vllm, least_vllm))
         findings_add(out, "vllm-version", "vLLM is %s, and ms-swift asks for %s or later on AMD GPUs", vllm,
                      least_vllm);
     if (!vllm && node && env_get(&node->stack.packages, "ms-swift") && !facts->job->requirements)
         findings_add(out, "vllm-version", "the recipe generates with vLLM, which is not installed");
-    if (rocm && strverscmp(rocm, least_rocm) < 0 && recipe_number(recipe, "sleep_level", 0).value > 0 &&
+    if (is_older(rocm, least_rocm) && recipe_number(recipe, "sleep_level", 0).value > 0 &&
         !text_equal(recipe_text(recipe, "vllm_mode", ""), "server"))
         finding_cite(
             as_warning(findings_add(out, "vllm-sleep-mode", "vLLM's sleep mode leaks memory on ROCm %s", rocm),
@@ -100,7 +106,7 @@ void check_swift_software(const struct facts *facts, const struct node_facts *no
 
     const char *version = version_of(out->arena, facts, node);
     const char *least = catalog_threshold(out->catalog, "swift");
-    bool old = version && strverscmp(version, least) < 0;
+    bool old = is_older(version, least);
     if (old && (!facts->job->had_swift || facts->software_may_differ))
         as_warning(findings_add(out, "swift-not-installed", "ms-swift is %s, and recipes are checked only from %s",
                                 version, least),

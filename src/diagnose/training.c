@@ -1,6 +1,6 @@
 #include "diagnose/training.h"
 
-#include "diagnose/subject.h"
+#include "diagnose/rules.h"
 #include "job/recipe.h"
 
 #include <math.h>

@@ -87,9 +87,9 @@ static bool is_in_git(struct arena *arena, const char *folder)
     return false;
 }
 
-/* Returns false if the folder is in a repository that cannot be read. */
-static bool list_with_git(struct arena *arena, const char *folder, const struct strings *env, bool tracked,
-                          struct strings *names)
+/* A folder that is in no repository has no names, and that is no failure. */
+static int list_with_git(struct arena *arena, const char *folder, const struct strings *env, bool tracked,
+                          struct strings *names, struct error *err)
 {
     bool in_git = is_in_git(arena, folder);
     const char *git = in_git ? process_find(arena, "git", env, folder) : NULL;
@@ -98,28 +98,29 @@ static bool list_with_git(struct arena *arena, const char *folder, const struct 
     const char *others[] = {"--others", "--exclude-standard", "*.py"};
     struct command command = {.env = env, .folder = folder};
     cleanup_buffer struct buffer listing = {.limit = LARGEST_LISTING};
-    struct error ignored;
 
     if (!git)
-        return !in_git;
+        return in_git ? fail(err, "git is not on PATH") : 0;
     strings_extend(arena, &command.argv, &(struct strings){start, COUNT_OF(start)});
     if (tracked)
         strings_add(arena, &command.argv, "--recurse-submodules");
     else
         strings_extend(arena, &command.argv, &(struct strings){others, COUNT_OF(others)});
-    if (process_capture(&command, GIT_TIMEOUT_MS, &listing, &ignored) < 0)
-        return false;
+    if (process_capture(&command, GIT_TIMEOUT_MS, &listing, err) < 0)
+        return -1;
     for (size_t at = 0; at < listing.size; at += strlen(listing.data + at) + 1)
         strings_add(arena, names, arena_strdup(arena, listing.data + at));
-    return true;
+    return 0;
 }
 
 static void add_tracked_files(struct search *search, const struct strings *env)
 {
     cleanup_arena struct arena scratch = {0};
     struct strings names = {0};
+    struct error err;
 
-    search->contents->git_failed = !list_with_git(&scratch, search->job->folder, env, true, &names);
+    if (list_with_git(&scratch, search->job->folder, env, true, &names, &err) < 0)
+        search->contents->git_problem = arena_strdup(search->arena, err.message);
     for (size_t i = 0; i < names.count; i++)
         add_file(search, names.items[i]);
 }
@@ -129,9 +130,10 @@ struct strings job_untracked_code(struct arena *arena, const struct job *job, co
 {
     struct strings names = {0};
     struct strings left_out = {0};
+    struct error ignored;
 
     if (job->files.count == 0)
-        list_with_git(arena, job->folder, env, false, &names);
+        list_with_git(arena, job->folder, env, false, &names, &ignored);
     for (size_t i = 0; i < names.count && left_out.count < MOST_NAMED; i++)
         if (!strings_contain(&contents->files, names.items[i]))
             strings_add(arena, &left_out, names.items[i]);

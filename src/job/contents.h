@@ -14,7 +14,7 @@ struct job_contents {
     struct strings problems; /* a sentence for each named file that is missing or unreadable */
     struct strings digests;  /* of each file's bytes; NULL where it could not be read */
     struct recipe_files of_recipe;
-    bool git_failed;           /* they should have been what git tracks, but git is missing or refused */
+    const char *git_problem;   /* why they are not what git tracks, though the folder is in a repository; or NULL */
     const char *digest;        /* of the files' names and bytes */
     const char *fingerprint;   /* of that and the keys that say what was asked */
     const char *on_every_node; /* the same, but never with a recipe's NODE_RANK and the like */

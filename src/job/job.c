@@ -130,7 +130,7 @@ struct job *job_copy(struct arena *arena, const struct job *job)
 int job_set(struct arena *arena, struct job *job, const char *key, const char *value, struct error *err)
 {
     const struct node node = {.kind = NODE_SCALAR, .text = value};
-    return key_read(arena, NULL, key_find(job_keys, key), &node, job, err);
+    return key_read(arena, key_find(job_keys, key), &node, job, err);
 }
 
 int job_set_variable(struct arena *arena, struct job *job, const char *assignment, struct error *err)

@@ -45,7 +45,7 @@ struct job {
     const char *source;  /* what errors call the place that its keys came from */
     const char *file;    /* the job file, if there is one */
     const char *folder;  /* what the job's paths are relative to */
-    const char *workdir; /* where the workload starts; all three are absolute */
+    const char *workdir; /* where the workload starts; this and the two before it are absolute */
 
     const char *name;
     const char *script;

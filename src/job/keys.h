@@ -42,10 +42,10 @@ extern const struct key job_keys[];
 
 const struct key *key_find(const struct key *keys, const char *name);
 
-/* Reads a whole job file's mapping, or one key's value, into the job. Errors start with "source:line: ". */
+/* Reads a job file's mapping into the job. Errors start with "source:line: ". */
 int keys_read(struct arena *arena, const char *source, const struct node *map, struct job *job, struct error *err);
-/* A `source` of NULL leaves the place out of errors. */
-int key_read(struct arena *arena, const char *source, const struct key *key, const struct node *value, struct job *job,
+/* The same for one key's value, from a flag, so errors name no place. */
+int key_read(struct arena *arena, const struct key *key, const struct node *value, struct job *job,
              struct error *err);
 
 /* Reads the section of this name, if the job has it, into the struct that its table's offsets are of. */

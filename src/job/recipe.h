@@ -84,8 +84,7 @@ bool recipe_asks_for_all(const char *ranks);
  * `gpus` ask for ranks, unless it has a device_map too.
  */
 bool recipe_is_one_process(const struct job *job);
-/* Where a command's checkpoints go, as ms-swift chooses; or NULL if they go to its output_dir or to the job's outputs.
- */
+/* Where ms-swift puts a command's checkpoints; NULL if they go to its output_dir or to the job's outputs. */
 const char *recipe_default_folder(struct arena *arena, const struct job *job);
 /* Whether a container has ms-swift's image by default. A command with `requirements` brings its own ms-swift. */
 bool recipe_wants_image(const struct job *job);

@@ -4,8 +4,6 @@
 #include "base/env.h"
 #include "job/recipe_secrets.h"
 
-enum { MOST_NODES = 4096, MOST_GPUS = 256 };
-
 static const char *const place_names[] = {"NNODES", "NPROC_PER_NODE", "NODE_RANK", "MASTER_ADDR", "MASTER_PORT"};
 static const char *const visibility[] = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"};
 
@@ -59,13 +57,14 @@ static void settle_size(struct arena *arena, struct job *job, struct recipe *rec
     struct number nodes = parse_number(take_variable(arena, job, recipe, shell, "NNODES"), 10);
     struct number ranks = parse_number(take_variable(arena, job, recipe, shell, "NPROC_PER_NODE"), 10);
     int64_t listed = gpus_listed(arena, job);
+    int most_gpus = key_find(job_keys, "gpus")->maximum;
 
     /* With more GPUs than ranks, ms-swift spreads each rank's model over several. */
-    if (!job->gpus.known && number_within(ranks, 1, MOST_GPUS).known) {
-        job->gpus = number_or(number_within(number_of(listed), ranks.value, MOST_GPUS), ranks);
+    if (!job->gpus.known && number_within(ranks, 1, most_gpus).known) {
+        job->gpus = number_or(number_within(number_of(listed), ranks.value, most_gpus), ranks);
         own_ranks = env_get(&recipe->place, "NPROC_PER_NODE");
     }
-    job->nodes = number_or(job->nodes, number_within(nodes, 1, MOST_NODES));
+    job->nodes = number_or(job->nodes, number_within(nodes, 1, key_find(job_keys, "nodes")->maximum));
     if (own_nodes && nodes.value != job_nodes(job))
         env_set(arena, &job->env, "NNODES", own_nodes);
     if (own_ranks && !(job->gpus.known && ranks.value == job->gpus.value) && !recipe_asks_for_all(own_ranks))

@@ -192,7 +192,7 @@ static void add_differences(struct gate *gate, const struct past *past)
         findings_add(&gate->findings, "job-changed", "this job differs from the nearest pass, %s (%s)",
                      name_run(gate->arena, past->nearest), text_or(json_text_at(past->nearest, "name"), "?"));
 
-    if (gate->contents->git_failed)
+    if (gate->contents->git_problem)
         finding_cite(finding, "git is missing here or refuses this folder, so the files that it tracks are not known");
     for (size_t i = 0; i < json_array_size(past->differences); i++)
         finding_cite(finding, "%s", describe_difference(gate->arena, json_array_get(past->differences, i)));

@@ -1,6 +1,7 @@
 """The job file: what it accepts, what it refuses and how, and its schema."""
 
 import json
+import shutil
 import subprocess
 
 import jsonschema
@@ -276,6 +277,22 @@ def test_in_git_the_tracked_files_belong_to_the_job(rocready):
     assert fingerprint(rocready, job + "# a comment\n") == before
     rocready.write("conf/a.yaml", "2")
     assert fingerprint(rocready, job) != before
+
+
+def test_a_repository_that_git_cannot_list_is_a_warning(rocready):
+    def said(job, **variables):
+        answer = rocready.job(job, "--dry-run", "--cpu", env=variables).json
+        return [(f["severity"], f["evidence"]) for f in answer["findings"] if f["cause"] == "git-failed"]
+
+    rocready.write("train.py", "1")
+    job = "script: train.py\n"
+    assert said(job) == said(job, PATH="/nowhere") == []
+    (rocready.folder / ".git").mkdir()
+    assert said(job) == [("warning", [f"{shutil.which('git')} exited with status 128"])]
+    assert said(job, PATH="/nowhere") == [("warning", ["git is not on PATH"])]
+    assert said(job + "files: [train.py]\n") == []
+    subprocess.run(["git", "init", "-q"], cwd=rocready.folder, check=True)
+    assert said(job) == []
 
 
 def test_listed_files_replace_the_default(rocready):

@@ -137,6 +137,27 @@ def test_an_images_tag_tells_its_versions(rocready):
         assert len(said(result, "vllm-version") + said(result, "vllm-sleep-mode")) == expected
 
 
+def test_a_least_version_that_is_left_empty_allows_any(rocready):
+    rocready.write("data/health.tsv", "name\tvalue\nswift\t-\nswift-vllm\t-\nsleep-rocm\t-\n")
+    job = yaml.dump({"command": "swift rlhf --rlhf_type grpo --use_vllm true --sleep_level 1".split()})
+    words = ["--dry-run", "--on", "kubeflow", "--image", "a/b:rocm6.4.1-vllm0.10.2-swift3.9.0"]
+    for env, expected in [({}, 1), ({"ROCREADY_DATA": "data"}, 0)]:
+        result = rocready.job(job, *words, env=env)
+        for cause in ("swift-not-installed", "vllm-version", "vllm-sleep-mode"):
+            assert len(said(result, cause)) == expected
+
+
+def test_empty_cells_in_the_tables_of_options(rocready):
+    rocready.write("data/swift-options.tsv", "commands\toptions\n-\tzzzzzz\n")
+    rocready.write("data/swift-renamed.tsv", "option\tsuccessor\nweights\tmodel\n")
+    job = "command: [swift, sft, --zzzzzz, a, --weights, b]"
+    result = rocready.job(job, "--dry-run", "--on", "kubeflow", env={"ROCREADY_DATA": "data"})
+    assert said(result, "unknown-option") == [
+        "`swift sft` has no option zzzzzz",
+        "`swift sft` has no option weights: it is another program's name for model",
+    ]
+
+
 def test_swift_must_be_installed(rocready):
     result = rocready.job("swift: {command: megatron sft}", "--dry-run", "--cpu", env={"PATH": "/nonexistent"})
     assert result.outcome == (1, "fail", ["swift-not-installed"])
