@@ -14,8 +14,10 @@ static void check_files(const struct facts *facts, struct findings *out)
     if (facts->missing_program && !facts->job->recipe)
         findings_add(out, "missing-file", "the program %s was not found, or is not executable", facts->missing_program);
     if (facts->contents->git_problem)
-        finding_cite(findings_add(out, "git-failed", "git could not list the files in %s, so the job has only the Python ones",
-                                  facts->job->folder), "%s", facts->contents->git_problem);
+        finding_cite(findings_add(out, "git-failed",
+                                  "git could not list the files in %s, so the job has only the Python ones",
+                                  facts->job->folder),
+                     "%s", facts->contents->git_problem);
 }
 
 static void check_secrets(const struct facts *facts, struct findings *out)

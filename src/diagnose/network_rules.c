@@ -150,12 +150,13 @@ void check_rdma(const struct subject *subject, struct findings *out)
         check_gid(subject, port, out);
     }
     if (down.count && (!any_up || (filter.entries.count && !filter.excludes)))
-        finding_cite_all(warn_of_rdma(out,
-                              any_up ? "an RDMA port that NCCL_IB_HCA names is not up"
-                                     : "no RDMA port is up, so nodes will talk over TCP",
-                              "Check its cable and its switch, and on InfiniBand the subnet manager; or name only "
-                              "ports that are up in NCCL_IB_HCA."),
-                 &down);
+        finding_cite_all(
+            warn_of_rdma(out,
+                         any_up ? "an RDMA port that NCCL_IB_HCA names is not up"
+                                : "no RDMA port is up, so nodes will talk over TCP",
+                         "Check its cable and its switch, and on InfiniBand the subnet manager; or name only "
+                         "ports that are up in NCCL_IB_HCA."),
+            &down);
     if (any_up)
         check_rdma_access(subject, out);
 }

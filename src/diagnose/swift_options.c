@@ -45,13 +45,15 @@ static const char *advice_on(struct arena *arena, const struct swift_tables *tab
         const char *successor = table_cell(&tables->renamed, row, "successor");
 
         if (text_equal(table_cell(&tables->renamed, row, "option"), name) && strings_contain(known, successor))
-            return arena_printf(arena, "it is %s's name for %s", text_or(table_cell(&tables->renamed, row, "of"), "another program"), successor);
+            return arena_printf(arena, "it is %s's name for %s",
+                                text_or(table_cell(&tables->renamed, row, "of"), "another program"), successor);
     }
     for (size_t row = 0; row < tables->options.count; row++) {
         const char *commands = table_cell(&tables->options, row, "commands");
 
         if (commands && has_word(table_cell(&tables->options, row, "options"), name))
-            return arena_printf(arena, "it belongs to `%s`%s%s", text_replace(arena, text_replace(arena, commands, " ", "` and `"), "-", " "),
+            return arena_printf(arena, "it belongs to `%s`%s%s",
+                                text_replace(arena, text_replace(arena, commands, " ", "` and `"), "-", " "),
                                 nearest ? "; the nearest here is " : "", text_or(nearest, ""));
     }
     return nearest ? arena_printf(arena, "did you mean %s?", nearest) : NULL;

@@ -89,7 +89,7 @@ static bool is_in_git(struct arena *arena, const char *folder)
 
 /* A folder that is in no repository has no names, and that is no failure. */
 static int list_with_git(struct arena *arena, const char *folder, const struct strings *env, bool tracked,
-                          struct strings *names, struct error *err)
+                         struct strings *names, struct error *err)
 {
     bool in_git = is_in_git(arena, folder);
     const char *git = in_git ? process_find(arena, "git", env, folder) : NULL;

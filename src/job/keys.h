@@ -45,8 +45,7 @@ const struct key *key_find(const struct key *keys, const char *name);
 /* Reads a job file's mapping into the job. Errors start with "source:line: ". */
 int keys_read(struct arena *arena, const char *source, const struct node *map, struct job *job, struct error *err);
 /* The same for one key's value, from a flag, so errors name no place. */
-int key_read(struct arena *arena, const struct key *key, const struct node *value, struct job *job,
-             struct error *err);
+int key_read(struct arena *arena, const struct key *key, const struct node *value, struct job *job, struct error *err);
 
 /* Reads the section of this name, if the job has it, into the struct that its table's offsets are of. */
 int keys_read_section(struct arena *arena, const struct job *job, const char *name, void *settings, struct error *err);

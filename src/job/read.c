@@ -318,8 +318,7 @@ int keys_read(struct arena *arena, const char *source, const struct node *map, s
     return read_group(&reading, job_keys, map);
 }
 
-int key_read(struct arena *arena, const struct key *key, const struct node *value, struct job *job,
-             struct error *err)
+int key_read(struct arena *arena, const struct key *key, const struct node *value, struct job *job, struct error *err)
 {
     const struct reading reading = {arena, NULL, job, err, key->name};
     return read_value(&reading, key, value);
