@@ -29,8 +29,9 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/man1 DESTINATION ${man})
 install(FILES src/cli/completions/rocready.bash DESTINATION ${share}/bash-completion/completions RENAME rocready)
 install(FILES src/cli/completions/rocready.zsh DESTINATION ${share}/zsh/site-functions RENAME _rocready)
 install(FILES src/cli/completions/rocready.fish DESTINATION ${share}/fish/vendor_completions.d)
-install(FILES README.md LICENSE DESTINATION ${doc})
-install(DIRECTORY docs contrib DESTINATION ${doc})
+# With all that the manual links to.
+install(FILES README.md SECURITY.md CONTRIBUTING.md LICENSE DESTINATION ${doc})
+install(DIRECTORY docs contrib examples DESTINATION ${doc} PATTERN __pycache__ EXCLUDE)
 
 if(NOT ROCREADY_SHARED_LIBS)
   add_custom_command(

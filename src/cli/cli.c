@@ -3,6 +3,7 @@
 #include "base/env.h"
 #include "record/home.h"
 #include "record/record.h"
+#include "report/verdict.h"
 #include "run/adopt.h"
 
 #include <string.h>
@@ -71,6 +72,20 @@ bool cli_printed_json(const struct cli *cli, json_t *object)
     return cli_flag(cli, "json");
 }
 
+int cli_show_dry_run(const struct cli *cli, json_t *answer, const char *text, const char *undone)
+{
+    if (cli_printed_json(cli, answer))
+        return verdict_exit_status(answer);
+    /* A tool that it is piped to needs the exact bytes. */
+    if (cli->out.width)
+        print_text(&cli->out, STYLE_PLAIN, "%s", text);
+    else
+        fputs(text, cli->out.stream);
+    fflush(cli->out.stream);
+    report_verdict(&cli->errors, answer, arena_printf(cli->arena, "a dry run: nothing was %s", undone));
+    return verdict_exit_status(answer);
+}
+
 const struct printer *cli_workload_printer(const struct cli *cli)
 {
     return cli_flag(cli, "json") ? &cli->errors : &cli->out;
@@ -101,14 +116,29 @@ static bool is_gpu_target(struct arena *arena, const char *target)
     return number && strlen(number) >= 3 && !number[strspn(number, "0123456789abcdef")];
 }
 
-int cli_targets(const struct cli *cli, struct strings *gpus, struct error *err)
+struct strings cli_target_words(const struct cli *cli)
 {
     struct strings lists = cli_values(cli, "for");
+    struct strings more = cli_values(cli, "gfx");
 
-    *gpus = text_split(cli->arena, lists.count ? strings_join(cli->arena, &lists, ",") : NULL, ',');
+    strings_extend(cli->arena, &lists, &more);
+    return text_split(cli->arena, lists.count ? strings_join(cli->arena, &lists, ",") : NULL, ',');
+}
+
+int cli_targets(const struct cli *cli, struct strings *gpus, struct error *err)
+{
+    *gpus = cli_target_words(cli);
     for (size_t i = 0; i < gpus->count; i++)
         if (!is_gpu_target(cli->arena, gpus->items[i]))
-            return fail(err, "--for takes targets such as gfx942 or gfx90a:xnack-, not '%s'", gpus->items[i]);
+            return fail(err, "--%s must be a target such as gfx942 or gfx90a:xnack-, not '%s'",
+                        cli_flag(cli, "for") ? "for" : "gfx", gpus->items[i]);
+    return 0;
+}
+
+int cli_check_root(const struct cli *cli, struct error *err)
+{
+    if (cli_flag(cli, "root") && !cli_flag(cli, "dry-run"))
+        return fail(err, "--root needs --dry-run: a tree or a snapshot can only be read");
     return 0;
 }
 

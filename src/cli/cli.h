@@ -14,6 +14,15 @@ struct option {
     const char *about;
 };
 
+/* Options that mean the same in every command that has them. */
+/* clang-format off */
+#define ROOT_OPTION {"root", 0, "DIR|SNAPSHOT", "read the machine from this tree or snapshot instead of /"}
+#define DRY_ROOT_OPTION {"root", 0, "DIR|SNAPSHOT", "with --dry-run, read the machine from this tree or snapshot instead of /"}
+#define PYTHON_OPTION \
+    {"python", 0, "PATH", \
+     "the interpreter or virtual environment (default: $ROCREADY_PYTHON, the active one, ./.venv, then python3)"}
+/* clang-format on */
+
 struct given_option {
     const struct option *option;
     const char *value;
@@ -63,13 +72,19 @@ const char *cli_operand(const struct cli *cli, size_t index);
 
 /* Prints the object if --json was given, and says whether it was. */
 bool cli_printed_json(const struct cli *cli, json_t *object);
+/* Prints a dry run's answer, or else its text and verdict, and returns the exit status. `undone` is such as "built". */
+int cli_show_dry_run(const struct cli *cli, json_t *answer, const char *text, const char *undone);
 /* Standard output, unless that is kept for JSON. */
 const struct printer *cli_workload_printer(const struct cli *cli);
 
 /* --interval, if it was given. */
 int cli_interval(const struct cli *cli, int64_t *milliseconds, struct error *err);
-/* The gfx targets that --for names; none if it was not given. */
+/* What --for and --gfx list, unchecked; none if neither was given. */
+struct strings cli_target_words(const struct cli *cli);
+/* The same, if each is a gfx target. */
 int cli_targets(const struct cli *cli, struct strings *gpus, struct error *err);
+/* For a command with DRY_ROOT_OPTION. */
+int cli_check_root(const struct cli *cli, struct error *err);
 
 const struct catalog *cli_load_catalog(const struct cli *cli, struct error *err);
 /* This machine, or the one that --root names. */

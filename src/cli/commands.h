@@ -29,10 +29,6 @@ extern const struct cli_command command_image;
 extern const struct cli_command command_shell;
 extern const struct cli_command command_completion;
 
-/* clang-format off */
-#define ROOT_OPTION {"root", 0, "DIR|SNAPSHOT", "read the machine from this tree or snapshot instead of /"}
-/* clang-format on */
-
 /* The names that `init` takes. */
 struct strings init_templates(struct arena *arena);
 /* What `gpus` prints, which is also what `top --json` does. */

@@ -113,9 +113,9 @@ static const struct {
     const char *name;
     void (*offer)(struct completer *completer);
 } kinds[] = {
-    {"RUN", offer_runs},           {"A", offer_runs},      {"B", offer_runs},         {"ID", offer_causes},
-    {"TEMPLATE", offer_templates}, {"GFX", offer_targets}, {"TARGET", offer_targets}, {"FILE", offer_files},
-    {"DIR", offer_files},          {"PATH", offer_files},  {"LOG", offer_files},      {"JOB", offer_files},
+    {"RUN", offer_runs},           {"A", offer_runs},      {"B", offer_runs},     {"ID", offer_causes},
+    {"TEMPLATE", offer_templates}, {"GFX", offer_targets}, {"FILE", offer_files}, {"DIR", offer_files},
+    {"PATH", offer_files},         {"LOG", offer_files},   {"JOB", offer_files},
 };
 
 /* `placeholder` is such as "RUN", "JOB.yaml", "DIR|SNAPSHOT" or, for choices, "pip|uv". */

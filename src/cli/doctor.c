@@ -1,6 +1,5 @@
 #include "cli/commands.h"
 
-#include "base/json.h"
 #include "cli/inside.h"
 #include "diagnose/diagnose.h"
 #include "platform/survey.h"

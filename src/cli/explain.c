@@ -13,6 +13,17 @@
 #include <string.h>
 #include <unistd.h>
 
+static int refuse_cause(struct arena *arena, const struct table *causes, const char *cause, struct error *err)
+{
+    struct strings known = {0};
+
+    for (size_t row = 0; row < causes->count; row++)
+        strings_add(arena, &known, text_or(table_cell(causes, row, "cause"), ""));
+    const char *nearest = text_nearest(cause, &known);
+    return fail(err, "there is no cause '%s'; %s", cause,
+                nearest ? arena_printf(arena, "did you mean %s?", nearest) : "`rocready explain --causes` lists them");
+}
+
 static int show_causes(const struct cli *cli, const struct catalog *catalog, struct error *err)
 {
     const char *only = cli_value(cli, "cause");
@@ -20,7 +31,7 @@ static int show_causes(const struct cli *cli, const struct catalog *catalog, str
     const json_t *causes = json_object_get(answer, "causes");
 
     if (json_array_size(causes) == 0)
-        return fail(err, "there is no cause '%s'; `rocready explain --causes` lists them", only);
+        return refuse_cause(cli->arena, &catalog->causes, text_or(only, ""), err);
     if (!cli_printed_json(cli, answer))
         print_text(&cli->out, STYLE_PLAIN, "%s", causes_to_markdown(cli->arena, causes, !only));
     return 0;
@@ -64,7 +75,7 @@ static int read_run(const struct cli *cli, struct log_reader *reader, struct fin
     if (!record)
         return cli_operand(cli, 0) ? fail_context(err, "there is no file %s", cli_operand(cli, 0)) : -1;
     json_put_text(answer, "id", record_id(record));
-    json_put(answer, "rehearsal", json_boolean(json_is_true(json_object_get(record, "rehearsal"))));
+    json_put(answer, "rehearsal", json_boolean(record_is_rehearsal(record)));
     findings_from_json(recorded, json_object_get(record, "findings"));
     return runs_show_log(&runs, record, (struct log_options){0}, &sink, err);
 }
@@ -133,7 +144,7 @@ static int explain(struct cli *cli, struct error *err)
 }
 
 static const struct option options[] = {
-    {"root", 0, "PATH", "the machine that the log came from: / for this one, a snapshot, or a folder"},
+    {"root", 0, "DIR|SNAPSHOT", "the tree or snapshot of the machine that the log came from; / is this one"},
     {"python", 0, "PATH", "with --root, the interpreter or virtual environment that it ran in"},
     {"cause", 0, "ID", "instead, describe this cause"},
     {"causes", 0, NULL, "instead, describe them all"},

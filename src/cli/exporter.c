@@ -82,7 +82,7 @@ static int export(struct cli *cli, struct error *err)
 static const struct option options[] = {
     {"listen", 0, "[HOST:]PORT", "where to serve (default: 127.0.0.1:5000); :PORT is every address"},
     {"textfile", 0, "FILE", "instead, write the metrics to this file, or with -, print them"},
-    {"interval", 0, "TIME", "with --textfile, keep rewriting it this often"},
+    {"interval", 'n', "TIME", "with --textfile, keep rewriting it this often"},
     ROOT_OPTION,
     {0},
 };

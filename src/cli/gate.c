@@ -9,14 +9,12 @@
 static int gate(struct cli *cli, struct error *err)
 {
     const struct strings files = cli_values(cli, "records");
-    const char *model = cli_value(cli, "gpu-model");
     struct runs runs;
     struct job job;
 
-    if (cli_open_runs(cli, &runs, err) < 0 || job_from_options(cli, NULL, &job, err) < 0)
+    if (cli_open_runs(cli, &runs, err) < 0 || job_from_options(cli, NULL, &job, err) < 0 ||
+        job_set_from_option(cli, "gpu-model", "gpu_model", &job, err) < 0)
         return -1;
-    if (model && job_set(cli->arena, &job, "gpu_model", model, err) < 0)
-        return fail_context(err, "--gpu-model");
 
     json_auto_t *answer = gate_ask(&runs, &job, &files, cli_flag(cli, "qualified"), err);
     if (!answer)

@@ -25,13 +25,10 @@ static int show(const struct cli *cli, json_t *answer)
     const char *path = json_text_at(answer, "containerfile_path");
     bool failed = verdict_from_name(json_text_at(answer, "verdict")) == VERDICT_FAIL;
 
+    if (cli_flag(cli, "dry-run"))
+        return cli_show_dry_run(cli, answer, json_text_at(answer, "containerfile"), "built");
     if (cli_printed_json(cli, answer))
         return failed;
-    if (cli_flag(cli, "dry-run")) {
-        show_submission(cli, json_text_at(answer, "containerfile"));
-        report_verdict(&cli->errors, answer, "a dry run: nothing was built");
-        return failed;
-    }
     if (path)
         print_text(&cli->out, STYLE_DIM, "rocready: wrote %s\n", path);
     report_verdict(&cli->out, answer, describe(cli->arena, answer));
@@ -66,13 +63,15 @@ static int image(struct cli *cli, struct error *err)
 static const struct option options[] = {
     {"tag", 't', "NAME:TAG", "what to call it (default: localhost/, the job's name, and its fingerprint)"},
     {"push", 0, NULL, "push it, if it passes"},
-    {"for", 0, "GFX", "the targets, as in gfx942,gfx1100 (default: those of `gpu_model`, else this machine's)"},
+    {"for", 0, "GFX,...", "the targets, as in gfx942,gfx1100 (default: those of `gpu_model`, else this machine's)"},
+    {"gfx", 0, "GFX,...", "the same as --for"},
     {"image", 0, "IMAGE", "the base (default: the job's, else the catalogue's for those targets)"},
     {"python", 0, "PATH", "the base's interpreter (default: python3)"},
     {"no-build-isolation", 0, NULL, "compile requirements against the base's PyTorch, as extensions need"},
     {"cpu", 0, NULL, "the image is for rehearsals, so it needs no ROCm"},
     {"force", 0, NULL, "name and push it even if it fails the checks"},
     {"dry-run", 0, NULL, "print the Containerfile"},
+    DRY_ROOT_OPTION,
     {0},
 };
 

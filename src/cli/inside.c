@@ -16,9 +16,7 @@ int visit_from_options(const struct cli *cli, struct visit *visit, struct error 
         .cpu = cli_flag(cli, "cpu"),
         .dry_run = cli_flag(cli, "dry-run"),
     };
-    if (visit->launch.root && !visit->launch.dry_run)
-        return fail(err, "a container cannot run on a picture of a machine; leave --root out");
-    return visit->launch.catalog ? 0 : -1;
+    return visit->launch.catalog ? cli_check_root(cli, err) : -1;
 }
 
 int show_failed_visit(const struct cli *cli, const struct visit *visit)
@@ -31,15 +29,6 @@ int show_failed_visit(const struct cli *cli, const struct visit *visit)
     return verdict_exit_status(answer);
 }
 
-void show_submission(const struct cli *cli, const char *text)
-{
-    if (cli->out.width)
-        print_text(&cli->out, STYLE_PLAIN, "%s", text);
-    else
-        fputs(text, cli->out.stream);
-    fflush(cli->out.stream);
-}
-
 int ask_inside(const struct cli *cli, bool with_gpus, const struct strings *words,
                int (*show)(const struct cli *cli, json_t *answer), struct error *err)
 {
@@ -48,6 +37,8 @@ int ask_inside(const struct cli *cli, bool with_gpus, const struct strings *word
     struct strings command = STRINGS(cli->arena, cli->command->name);
     struct job job;
 
+    if (cli_flag(cli, "root"))
+        return fail(err, "--image does not go with --root: a tree or a snapshot can only be read");
     if (visit_from_options(cli, &visit, err) < 0 || job_of_builtin(cli->arena, JOB_VERIFY, NULL, &job, err) < 0 ||
         job_apply_options(cli, &job, err) < 0)
         return -1;

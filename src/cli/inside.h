@@ -8,9 +8,6 @@
 int visit_from_options(const struct cli *cli, struct visit *visit, struct error *err);
 /* Prints the findings as a failure, and returns the exit status. */
 int show_failed_visit(const struct cli *cli, const struct visit *visit);
-/* A dry run's text, in its exact bytes unless it goes to a terminal. */
-void show_submission(const struct cli *cli, const char *text);
-
 /*
  * Runs this command, with these words, in the image that --image names, and has `show` print its answer. Returns the
  * exit status.

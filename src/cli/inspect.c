@@ -84,7 +84,7 @@ static int inspect(struct cli *cli, struct error *err)
     struct strings gpus = {0};
     const struct stack *stack = NULL;
 
-    if (cli_flag(cli, "packages") && cli_flag(cli, "for"))
+    if (cli_flag(cli, "packages") && cli_target_words(cli).count)
         return fail(err, "--packages only lists versions; leave it out to judge the environment --for a GPU");
     if (paths.count && (cli_flag(cli, "packages") || cli_flag(cli, "python")))
         return fail(err, "--python and --packages are for an environment, and take no PATH");
@@ -122,7 +122,9 @@ static int inspect(struct cli *cli, struct error *err)
 }
 
 static const struct option options[] = {
-    {"for", 0, "GFX", "judge the code for these targets, as in gfx942,gfx1100 (default: this machine's GPUs, if any)"},
+    {"for", 0, "GFX,...",
+     "judge the code for these targets, as in gfx942,gfx1100 (default: this machine's GPUs, if any)"},
+    {"gfx", 0, "GFX,...", "the same as --for"},
     {"python", 0, "PATH", "with no PATH, the interpreter or virtual environment to inspect"},
     {"packages", 0, NULL, "only list that environment's Python, PyTorch, ROCm and related packages"},
     {"image", 0, "IMAGE", "look inside this container image, where PATH and --python then lie"},

@@ -1,22 +1,17 @@
 #include "cli/commands.h"
 
 #include "base/env.h"
-#include "base/json.h"
 #include "base/process.h"
 #include "install/installer.h"
 #include "install/login.h"
 #include "report/live.h"
 #include "report/verdict.h"
 
-#include <errno.h>
-#include <string.h>
-
 static struct install_request read_request(const struct cli *cli)
 {
-    struct strings targets = cli_values(cli, "gfx");
     struct install_request request = {
         .names = cli->operands,
-        .gfx = text_split(cli->arena, targets.count ? strings_join(cli->arena, &targets, ",") : NULL, ','),
+        .gfx = cli_target_words(cli),
         .rocm = cli_value(cli, "rocm"),
         .torch = cli_value(cli, "torch"),
         .index_url = text_or(cli_value(cli, "index-url"), env_get_filled(&cli->env, "ROCREADY_INDEX_URL")),
@@ -43,9 +38,8 @@ static int plan(const struct cli *cli, struct install *install, struct error *er
     cleanup_source struct source source = SOURCE_CLOSED;
     struct view view = {0};
 
-    if (cli_flag(cli, "root") && !cli_flag(cli, "dry-run"))
-        return fail(err, "--root needs --dry-run: nothing can be installed on a picture of a machine");
-    if (cli_open_source(cli, &source, err) < 0 || view_take(cli->arena, &source, 0, &view, err) < 0)
+    if (cli_check_root(cli, err) < 0 || cli_open_source(cli, &source, err) < 0 ||
+        view_take(cli->arena, &source, 0, &view, err) < 0)
         return -1;
 
     int result = install_plan(install, source.catalog, view.machine, err);
@@ -71,7 +65,8 @@ static int show_plan(const struct cli *cli, const struct install *install)
         print_text(&cli->out, STYLE_PLAIN, "%s\n", shell_join(cli->arena, &words));
     }
     fflush(cli->out.stream);
-    report_verdict(&cli->errors, answer, "nothing was installed");
+    report_verdict(&cli->errors, answer,
+                   install->request.dry_run ? "a dry run: nothing was installed" : "nothing was installed");
     return verdict_exit_status(answer);
 }
 
@@ -115,17 +110,17 @@ static int install_builds(struct cli *cli, struct error *err)
 }
 
 static const struct option options[] = {
-    {"gfx", 0, "TARGET,...", "install for these targets, such as gfx942, instead of this machine's"},
+    {"gfx", 0, "GFX,...", "install for these targets, as in gfx942,gfx1100 (default: this machine's GPUs)"},
+    {"for", 0, "GFX,...", "the same as --gfx"},
     {"rocm", 0, "RELEASE", "a ROCm release, such as 7.2 or 10.1.0"},
     {"torch", 0, "VERSION", "a version of torch, such as 2.13"},
     {"cpu", 0, NULL, "install builds for CPUs, to rehearse with"},
     {"venv", 0, "DIR", "the virtual environment, made if need be (default: that of --python, else ./.venv)"},
-    {"python", 0, "PATH",
-     "the interpreter or virtual environment (default: $ROCREADY_PYTHON, the active one, ./.venv, then python3)"},
+    PYTHON_OPTION,
     {"installer", 0, "pip|uv", "which to use (default: uv if it is on PATH)"},
     {"index-url", 0, "URL", "a mirror of the build's index (default: $ROCREADY_INDEX_URL)"},
     {"dry-run", 0, NULL, "print the commands, and change nothing"},
-    {"root", 0, "DIR|SNAPSHOT", "with --dry-run, read the machine from this tree or snapshot instead of /"},
+    DRY_ROOT_OPTION,
     {0},
 };
 

@@ -42,6 +42,17 @@ static int find_job(const struct cli *cli, const json_t *resumed, struct job *jo
     return 0;
 }
 
+int job_set_from_option(const struct cli *cli, const char *option, const char *key, struct job *job, struct error *err)
+{
+    const char *value = cli_value(cli, option);
+
+    if (!value || job_set(cli->arena, job, key, value, err) == 0)
+        return 0;
+    /* The mistake goes by the name that was typed, not by the job file's. */
+    const char *demand = arena_strdup(cli->arena, text_after(text_after(err->message, key), " must "));
+    return demand ? fail(err, "--%s must %s", option, demand) : fail_context(err, "--%s", option);
+}
+
 int job_apply_options(const struct cli *cli, struct job *job, struct error *err)
 {
     static const struct {
@@ -53,15 +64,12 @@ int job_apply_options(const struct cli *cli, struct job *job, struct error *err)
     };
     struct strings variables = cli_values(cli, "env");
 
-    for (size_t i = 0; i < COUNT_OF(overrides); i++) {
-        const char *value = cli_value(cli, overrides[i].option);
-
-        if (value && job_set(cli->arena, job, overrides[i].key, value, err) < 0)
-            return fail_context(err, "--%s", overrides[i].option);
-    }
+    for (size_t i = 0; i < COUNT_OF(overrides); i++)
+        if (job_set_from_option(cli, overrides[i].option, overrides[i].key, job, err) < 0)
+            return -1;
     for (size_t i = 0; i < variables.count; i++)
         if (job_set_variable(cli->arena, job, variables.items[i], err) < 0)
-            return fail_context(err, "-e");
+            return fail_context(err, "--env");
     slurm_take_nodes(job, &cli->env);
 
     struct job *typed = job_copy(cli->arena, job);

@@ -12,6 +12,8 @@ bool repeats_job(const struct cli *cli);
 int job_from_options(const struct cli *cli, const json_t *resumed, struct job *job, struct error *err);
 /* The same for `verify` and `bench`, whose one operand is an optional job file. */
 int builtin_job_from_options(const struct cli *cli, enum job_kind kind, struct job *job, struct error *err);
+/* Gives the job's key the option's value, if that was given. */
+int job_set_from_option(const struct cli *cli, const char *option, const char *key, struct job *job, struct error *err);
 /* Only the flags, for a job that came another way. It is then finished. */
 int job_apply_options(const struct cli *cli, struct job *job, struct error *err);
 int joining_from_options(const struct cli *cli, const struct job *job, struct joining *joining, struct error *err);

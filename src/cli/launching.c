@@ -1,7 +1,6 @@
 #include "cli/launching.h"
 
 #include "base/json.h"
-#include "cli/inside.h"
 #include "cli/job_options.h"
 #include "report/live.h"
 #include "report/records.h"
@@ -15,11 +14,7 @@ static int show_dry_run(const struct cli *cli, const struct run *run)
     const char *submission;
     json_auto_t *preview = run_preview(run, &submission);
 
-    if (cli_printed_json(cli, preview))
-        return verdict_exit_status(preview);
-    show_submission(cli, submission);
-    report_verdict(&cli->errors, preview, "a dry run: nothing was started");
-    return verdict_exit_status(preview);
+    return cli_show_dry_run(cli, preview, submission, "started");
 }
 
 static int show_detached(const struct cli *cli, const struct run *run, struct error *err)
@@ -87,9 +82,7 @@ static int prepare(const struct cli *cli, const struct runs *runs, const struct 
         .dry_run = cli_flag(cli, "dry-run"),
     };
 
-    if (launch.root && !launch.dry_run)
-        return fail(err, "--root needs --dry-run: a job cannot run on a picture of a machine");
-    if (joining_from_options(cli, job, &launch.joining, err) < 0)
+    if (cli_check_root(cli, err) < 0 || joining_from_options(cli, job, &launch.joining, err) < 0)
         return -1;
     if (repeats_job(cli) && !launch.python)
         launch.python = json_copy_text_at(cli->arena, json_object_get(resumed, "launch"), "python");

@@ -17,15 +17,15 @@
     {"env", 'e', "NAME=VALUE", "set a variable for the job; may be repeated"}, \
     {"name", 0, "NAME", "what to call the run"}, \
     {"image", 0, "IMAGE", "the container image"}, \
-    {"python", 0, "PATH", \
-     "the interpreter or virtual environment (default: $ROCREADY_PYTHON, the active one, ./.venv, then python3)"}, \
+    PYTHON_OPTION, \
     {"detach", 'd', NULL, "print the run's id, and leave it running"}, \
     {"keep", 0, NULL, "keep the stopped container or TrainJob until `rm`; a SaladCloud group stays up, and costs"}, \
     {"force", 0, NULL, "launch despite the preflight's errors; the GPU checks still decide the verdict"}, \
     {"dry-run", 0, NULL, "check the job, and print what would be started"}, \
-    {"root", 0, "DIR|SNAPSHOT", "with --dry-run, read the machine from this tree or snapshot instead of /"}
+    DRY_ROOT_OPTION
 #define WAIT_OPTION \
-    {"wait", 0, "TIME", "how long each run may wait for a machine (default: 10m; on SaladCloud, the job's own limit)"}
+    {"wait", 0, "TIME", \
+     "how long each of the runs may wait for a machine (default: 10m; on Slurm, 30m; on SaladCloud, the job's limit)"}
 /* clang-format on */
 
 /* Previews, detaches or attends it, as the options ask. `resumed` may be NULL. Returns the exit status. */

@@ -110,8 +110,10 @@ static int check_operands(const struct cli *cli, struct error *err)
         return 0;
     if (count >= command->fewest_operands && (count <= command->most_operands || command->most_operands == ANY_NUMBER))
         return 0;
-    return fail(err, "too %s arguments; usage: rocready %s %s", count < command->fewest_operands ? "few" : "many",
-                command->name, command->usage);
+    return fail(
+        err, "too %s arguments; usage: rocready %s %s", count < command->fewest_operands ? "few" : "many",
+        command->name,
+        text_replace(cli->arena, command->usage, "\n", arena_printf(cli->arena, ", or rocready %s ", command->name)));
 }
 
 int cli_parse(struct cli *cli, const struct strings *words, struct error *err)

@@ -57,11 +57,7 @@ static int read_shell(const struct cli *cli, struct shell *shell, struct error *
 static int show_dry_run(const struct cli *cli, json_t *judged, const char *submission)
 {
     json_put_text(judged, "submission", submission);
-    if (!cli_printed_json(cli, judged)) {
-        show_submission(cli, submission);
-        report_verdict(&cli->errors, judged, "a dry run: nothing was started");
-    }
-    return verdict_exit_status(judged);
+    return cli_show_dry_run(cli, judged, submission, "started");
 }
 
 static int enter(struct cli *cli, struct error *err)
@@ -111,7 +107,7 @@ static const struct option options[] = {
     {"port", 0, "N", "its port (default: 8888)"},
     {"force", 0, NULL, "start despite the preflight's errors"},
     {"dry-run", 0, NULL, "print the engine's command"},
-    {"root", 0, "DIR|SNAPSHOT", "with --dry-run, read the machine from this tree or snapshot instead of /"},
+    DRY_ROOT_OPTION,
     {0},
 };
 

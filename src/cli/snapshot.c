@@ -23,6 +23,9 @@ static int snapshot(struct cli *cli, struct error *err)
             ? stack_to_json(stack_read(cli->arena, source.catalog, python, &cli->env, path_absolute(cli->arena, ".")))
             : NULL;
     const struct snapshot_request request = {path, cli_flag(cli, "identify"), stack};
+    /* A broken environment is worth reporting, but a mistyped one would go unnoticed. */
+    if (python && json_text_at(stack, "python_problem"))
+        print_text(&cli->errors, STYLE_YELLOW, "rocready: warning: %s\n", json_text_at(stack, "python_problem"));
     if (snapshot_write(cli->arena, &source, &request, &contents, err) < 0)
         return -1;
 

@@ -75,8 +75,7 @@ const struct cli_command command_status = {
     .summary = "show how a run stands",
     .usage = "[RUN]",
     .about = "Shows a run's state, progress, verdict and findings. RUN is an id, the start of one, or a name, which "
-             "means the "
-             "newest run of that name. Without it, lists the runs that are going, or else the last one.",
+             "means the newest run of that name. Without it, lists the runs that are going, or else the last one.",
     .most_operands = 1,
     .run = status,
 };

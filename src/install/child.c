@@ -95,14 +95,11 @@ int child_run_python(struct install *install, const char *program, const struct 
     const char *libraries = venv_library_path(arena, &install->venv);
     const char *more = env_get_filled(install->env, "LD_LIBRARY_PATH");
     struct strings env = {0};
-    struct command command = {.env = &env, .folder = install->venv.folder};
+    struct command command = {STRINGS(arena, install->venv.python, "-c", program), &env, install->venv.folder};
 
     strings_extend(arena, &env, install->env);
     if (libraries)
         env_set(arena, &env, "LD_LIBRARY_PATH", more ? arena_printf(arena, "%s:%s", libraries, more) : libraries);
-    strings_add(arena, &command.argv, install->venv.python);
-    strings_add(arena, &command.argv, "-c");
-    strings_add(arena, &command.argv, program);
     if (arguments)
         strings_extend(arena, &command.argv, arguments);
     return child_run(install, &command, output, PYTHON_MS, err);

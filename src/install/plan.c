@@ -201,7 +201,7 @@ static void add_steps(struct install *install)
     }
     if (strings_contain(&request->names, "jupyter"))
         add_step(install, (struct install_step){STEP_ORDINARY, .url = index,
-                                                .requirements = text_split(install->arena, "jupyterlab", ' ')});
+                                                .requirements = STRINGS(install->arena, "jupyterlab")});
 }
 
 int install_plan(struct install *install, const struct catalog *catalog, const struct machine *machine,

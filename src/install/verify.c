@@ -6,33 +6,16 @@
 #include "install/child.h"
 #include "run/run.h"
 
-static void adopt_findings(struct install *install, const json_t *record)
-{
-    static const char *const severities[] = {
-        [SEVERITY_ERROR] = "error", [SEVERITY_WARNING] = "warning", [SEVERITY_NOTE] = "note"};
-    const json_t *findings = json_object_get(record, "findings");
-
-    for (size_t i = 0; i < json_array_size(findings); i++) {
-        const json_t *saved = json_array_get(findings, i);
-        struct finding *finding = findings_add(&install->findings, json_copy_text_at(install->arena, saved, "cause"),
-                                               "%s", json_text_at(saved, "summary"));
-
-        finding->severity = TEXT_LOOKUP(severities, json_text_at(saved, "severity"), SEVERITY_NOTE);
-        finding->evidence = json_to_strings(install->arena, json_object_get(saved, "evidence"));
-        finding->fix = json_copy_text_at(install->arena, saved, "fix");
-    }
-}
-
 static int verify_torch(struct install *install, const struct runs *runs, const struct install_sink *sink,
                         enum verdict *verdict, struct error *err)
 {
-    const char *nothing[] = {install->venv.python, "-c", "pass", NULL};
+    const struct strings nothing = STRINGS(install->arena, install->venv.python, "-c", "pass");
     struct job job;
-    struct run run;
+    cleanup_run struct run run = {0};
     const struct launch launch = {
         .job = &job, .env = install->env, .python = install->venv.python, .cpu = install->request.cpu, .verify = true};
 
-    job_of_command(install->arena, &(struct strings){nothing, COUNT_OF(nothing) - 1}, &job);
+    job_of_command(install->arena, &nothing, &job);
     job.name = "install";
     job_finish(install->arena, &job, NULL);
     if (run_prepare(runs, "local", &launch, NULL, &run, err) < 0)
@@ -42,7 +25,7 @@ static int verify_torch(struct install *install, const struct runs *runs, const 
     json_auto_t *record = line < 0 ? NULL : run_attend(&run, line, sink->run, &install->interruption, err);
     if (!record)
         return -1;
-    adopt_findings(install, record);
+    findings_from_json(&install->findings, json_object_get(record, "findings"));
     *verdict = verdict_from_name(json_text_at(record, "verdict"));
     return 0;
 }
@@ -50,9 +33,8 @@ static int verify_torch(struct install *install, const struct runs *runs, const 
 static void verify_other(struct install *install, const char *framework, const struct install_sink *sink)
 {
     bool cpu = install->request.cpu;
-    struct strings arguments = text_split(
-        install->arena,
-        arena_printf(install->arena, "%s %s %zu", framework, cpu ? "cpu" : "gpu", cpu ? 1 : install->gpus), ' ');
+    struct strings arguments = STRINGS(install->arena, framework, cpu ? "cpu" : "gpu",
+                                       arena_printf(install->arena, "%zu", cpu ? 1 : install->gpus));
     struct error why;
     sigset_t before;
 

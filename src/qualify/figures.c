@@ -2,9 +2,6 @@
 
 #include "base/clock.h"
 
-#include <math.h>
-#include <string.h>
-
 /* Beyond this a number is garbage, and might not fit an integer. */
 static const double largest = 1e18;
 

@@ -117,10 +117,9 @@ static void check_job(struct gate *gate)
 }
 
 /* By a clock that was wrong. Taken on its word, such a pass would outlast every failure. */
-static bool is_dated_ahead(const struct gate *gate, const json_t *record)
+static bool is_dated_ahead(const json_t *record)
 {
-    return timestamp_parse(record_time(record)).value >
-           timestamp_parse(timestamp_now(gate->arena)).value + MOST_SKEW_MS;
+    return timestamp_parse(record_time(record)).value > timestamp_now_ms() + MOST_SKEW_MS;
 }
 
 static void add_failure(struct gate *gate, const json_t *failure, const json_t *pass)
@@ -129,7 +128,7 @@ static void add_failure(struct gate *gate, const json_t *failure, const json_t *
 
     if (finding->evidence.count == 0) {
         finding_cite(finding, "%s", tell_of(gate->arena, pass));
-        if (is_dated_ahead(gate, pass))
+        if (is_dated_ahead(pass))
             finding_cite(finding, "that time has not come yet, so no failure is known to be earlier");
         finding->fix = arena_printf(gate->arena, "`rocready diff %s %s` shows what changed. %s", record_id(pass),
                                     record_id(failure), text_or(finding->fix, ""));
@@ -164,7 +163,7 @@ static void check_other_runs(struct gate *gate, json_t *const *pass)
         bool counts = has_failed(*run) && !excuse;
         bool cut_short = !text_equal(json_text_at(*run, "state"), run_state_name(RUN_FINISHED));
 
-        if (counts && (run < pass || is_dated_ahead(gate, *pass)))
+        if (counts && (run < pass || is_dated_ahead(*pass)))
             add_failure(gate, *run, *pass);
         else if (run < pass && (excuse || (cut_short && !record_is_rehearsal(*run))))
             add_doubt(gate, *run, excuse);

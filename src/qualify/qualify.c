@@ -90,8 +90,7 @@ static void spread(struct trial *trial)
     }
 }
 
-/* One run, which is replaced if the platform chose it a machine and yet it reached no verdict, as when it is
- * pre-empted. */
+/* One run. It is replaced if it reached no verdict on a machine that the platform chose, as when it is pre-empted. */
 static void run_alone(const struct trial *trial, const struct errand *errand)
 {
     struct campaign *campaign = trial->campaign;

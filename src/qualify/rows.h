@@ -5,9 +5,7 @@
 
 /* A new reference, whose verdict is unknown. */
 json_t *row_begin(const struct errand *errand);
-/* Takes the result from the run's record, which may be NULL. Its nodes go to the campaign's record, its findings to
- * `out`.
- */
+/* Takes the result from the run's record, which may be NULL. Its nodes go to `campaign`, its findings to `out`. */
 void row_finish(json_t *row, const json_t *run, json_t *campaign, struct findings *out);
 
 bool row_is_unknown(const json_t *row);

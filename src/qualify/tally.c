@@ -15,19 +15,23 @@ void tally_add(struct tally *tally, size_t member, const char *text)
     *ARENA_APPEND(tally->arena, group->members, group->count) = member;
 }
 
-const char *tally_ranges(struct arena *arena, const struct tally_group *group)
+const char *join_ranges(struct arena *arena, const size_t *numbers, size_t count, const char *separator)
 {
-    const size_t *members = group->members;
     struct strings ranges = {0};
 
-    for (size_t first = 0, last = 0; first < group->count; first = ++last) {
-        while (last + 1 < group->count && members[last + 1] == members[last] + 1)
+    for (size_t first = 0, last = 0; first < count; first = ++last) {
+        while (last + 1 < count && numbers[last + 1] == numbers[last] + 1)
             last++;
         strings_add(arena, &ranges,
-                    first == last ? arena_printf(arena, "%zu", members[first])
-                                  : arena_printf(arena, "%zu-%zu", members[first], members[last]));
+                    first == last ? arena_printf(arena, "%zu", numbers[first])
+                                  : arena_printf(arena, "%zu-%zu", numbers[first], numbers[last]));
     }
-    return strings_join(arena, &ranges, ", ");
+    return strings_join(arena, &ranges, separator);
+}
+
+const char *tally_ranges(struct arena *arena, const struct tally_group *group)
+{
+    return join_ranges(arena, group->members, group->count, ", ");
 }
 
 const char *tally_members(struct arena *arena, const struct tally_group *group, const char *noun)

@@ -17,6 +17,8 @@ struct tally {
 
 /* Members come in rising order. NULL says nothing, and joins no group. */
 void tally_add(struct tally *tally, size_t member, const char *text);
+/* Rising numbers, with each unbroken stretch as "0-2". */
+const char *join_ranges(struct arena *arena, const size_t *numbers, size_t count, const char *separator);
 /* "0-2, 5" */
 const char *tally_ranges(struct arena *arena, const struct tally_group *group);
 /* "nodes 0-2, 5" */

@@ -3,6 +3,7 @@
 #include "job/keys.h"
 #include "qualify/figures.h"
 #include "qualify/tally.h"
+#include "record/allocations.h"
 #include "record/proof.h"
 
 /* Says one thing of a node or a GPU, or NULL. */
@@ -26,6 +27,30 @@ const char *section_name(enum section section)
 {
     static const char *const names[SECTION_COUNT] = {"hardware", "stack", "job", "files", "setup", "result", "figures"};
     return names[section];
+}
+
+const char *device_noun(const json_t *record)
+{
+    return record_is_rehearsal(record) ? "process" : "GPU";
+}
+
+static size_t nodes_of_each_run(const json_t *record)
+{
+    return (size_t)number_or(number_within(json_number_at(record_settings(record), "nodes"), 1, INT32_MAX),
+                             number_of(1))
+        .value;
+}
+
+const char *node_noun(const json_t *record)
+{
+    return record_is_qualification(record) && nodes_of_each_run(record) == 1 ? "run" : "node";
+}
+
+const char *node_prefix(struct arena *arena, const json_t *record, size_t index)
+{
+    return json_array_size(json_object_get(record, "nodes")) > 1
+               ? arena_printf(arena, "%s %zu, ", node_noun(record), index)
+               : "";
 }
 
 static const char *read_plain(struct arena *arena, const json_t *object, const char *key)
@@ -106,7 +131,7 @@ static const char *across_gpus(struct arena *arena, const json_t *gpus, const st
 static void add_field(struct traits *traits, const json_t *record, const struct field *field)
 {
     const json_t *nodes = json_object_get(record, "nodes");
-    const char *noun = record_is_rehearsal(record) ? "process" : "GPU";
+    const char *noun = device_noun(record);
     struct tally tally = {.arena = traits->arena};
 
     for (size_t i = 0; i < json_array_size(nodes); i++) {
@@ -117,7 +142,21 @@ static void add_field(struct traits *traits, const json_t *record, const struct 
                   json_is_array(holder) ? across_gpus(traits->arena, holder, field, noun)
                                         : field->read(traits->arena, holder, field->key));
     }
-    traits_add(traits, field->section, field->name, tally_describe(&tally, json_array_size(nodes), "node"));
+    traits_add(traits, field->section, field->name, tally_describe(&tally, json_array_size(nodes), node_noun(record)));
+}
+
+/* A qualification's record has the nodes of all its runs, which is not the size of the job. */
+static void add_size(struct traits *traits, const json_t *record)
+{
+    size_t all = json_array_size(json_object_get(record, "nodes"));
+    bool of_runs = record_is_qualification(record);
+    size_t each = of_runs ? nodes_of_each_run(record) : all;
+
+    if (all == 0)
+        return;
+    traits_add(traits, SECTION_HARDWARE, "nodes", arena_printf(traits->arena, "%zu", each));
+    if (of_runs)
+        traits_add(traits, SECTION_HARDWARE, "runs", arena_printf(traits->arena, "%zu", all / each));
 }
 
 static void add_machines(struct traits *traits, const json_t *record)
@@ -151,7 +190,7 @@ static void add_machines(struct traits *traits, const json_t *record)
     bool rehearsal = record_is_rehearsal(record);
 
     traits_add(traits, SECTION_HARDWARE, TRAIT_DEVICE, rehearsal ? "CPUs, as a rehearsal" : "AMD GPUs");
-    traits_add(traits, SECTION_HARDWARE, "nodes", read_count(traits->arena, record, "nodes"));
+    add_size(traits, record);
     if (rehearsal)
         add_field(traits, record, &processes);
     for (size_t i = 0; !rehearsal && i < COUNT_OF(gpu_fields); i++)

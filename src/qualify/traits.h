@@ -31,9 +31,8 @@ struct traits {
     size_t count;
 };
 
-/* Whether it was a rehearsal; and the one trait of a job that stands for all its files. */
-#define TRAIT_DEVICE "meant for"
-#define TRAIT_FILES "files"
+#define TRAIT_DEVICE "meant for" /* whether it was a rehearsal */
+#define TRAIT_FILES "files"      /* stands for all the job's files */
 #define TRAIT_PYTHON "Python"
 
 struct traits traits_of_record(struct arena *arena, const json_t *record);
@@ -45,5 +44,11 @@ void traits_add(struct traits *traits, enum section section, const char *name, c
 const struct trait *traits_find(const struct traits *traits, enum section section, const char *name);
 const char *section_name(enum section section);
 
+/* "GPU", or for a rehearsal, "process". */
+const char *device_noun(const json_t *record);
+/* What one of the record's `nodes` is: a "node", or where a qualification has one from each of its runs, a "run". */
+const char *node_noun(const json_t *record);
+/* "node 3, ", to go before a device's name; empty if there is only one. */
+const char *node_prefix(struct arena *arena, const json_t *record, size_t index);
 /* A GPU's checks in a few words. */
 const char *gpu_checks_text(struct arena *arena, const json_t *gpu);

@@ -28,6 +28,7 @@ int transfer_export(const struct runs *runs, const struct strings *named, const 
     cleanup_ledger struct ledger ledger = {.arena = runs->arena};
     cleanup_store struct store store = {0};
     const struct record_visitor visitor = {add_to_ledger, &ledger};
+    /* Listing them marks as lost those whose keeper has died, which then count as ended. */
     json_auto_t *settled = runs_list(runs, true, INT64_MAX, err);
 
     if (!settled || store_open(runs->home, false, &store, err) < 0)

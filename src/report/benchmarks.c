@@ -112,7 +112,7 @@ void report_benchmarks(const struct printer *printer, const json_t *record)
     static const char *const headings[] = {"BENCHMARK", "UNIT", "GPU", "RANGE", "EARLIER", "PEAK", "CPU", "GAIN"};
     cleanup_arena struct arena arena = {0};
     const json_t *list = json_object_get(record, "benchmarks");
-    bool rehearsal = json_is_true(json_object_get(record, "rehearsal"));
+    bool rehearsal = record_is_rehearsal(record);
     struct grid grid = {.arena = &arena, .columns = COUNT_OF(headings) - (rehearsal ? 3 : 0)};
     struct tally names = {.arena = &arena};
 

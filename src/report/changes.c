@@ -109,10 +109,8 @@ static void print_part(const struct printer *printer, struct arena *arena, const
     for (size_t side = 0; side < COUNT_OF(only_in); side++) {
         const char *label = arena_printf(arena, "  known only for %c: ", "AB"[side]);
 
-        if (!only_in[side].count)
-            continue;
-        print_text(printer, STYLE_DIM, "%s", label);
-        print_wrapped(printer, utf8_length(label), strings_join(arena, &only_in[side], ", "));
+        if (only_in[side].count)
+            print_labelled(printer, STYLE_DIM, label, strings_join(arena, &only_in[side], ", "));
     }
 }
 
@@ -149,10 +147,7 @@ static void print_pass(const struct printer *printer, struct arena *arena, const
         grid_add(&grid, STYLE_DIM, arena_printf(arena, "  %s", traits.items[i].name));
         grid_add(&grid, STYLE_PLAIN, traits.items[i].text);
     }
-    if (image) {
-        grid_add(&grid, STYLE_DIM, "  image");
-        grid_add(&grid, STYLE_PLAIN, image);
-    }
+    grid_add_field(&grid, STYLE_DIM, "  image", image);
     print_grid(printer, &grid);
 }
 

@@ -71,12 +71,8 @@ void report_stack(const struct printer *printer, json_t *stack)
     const char *name;
     json_t *version;
 
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        if (json_text_at(stack, fields[i][1])) {
-            grid_add(&grid, STYLE_DIM, fields[i][0]);
-            grid_add(&grid, STYLE_PLAIN, json_text_at(stack, fields[i][1]));
-        }
-    }
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        grid_add_field(&grid, STYLE_DIM, fields[i][0], json_text_at(stack, fields[i][1]));
     json_object_foreach (json_object_get(stack, "packages"), name, version) {
         grid_add(&grid, STYLE_PLAIN, name);
         grid_add(&grid, STYLE_PLAIN, json_string_value(version));

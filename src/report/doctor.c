@@ -101,10 +101,8 @@ static struct strings describe_software(struct arena *arena, const json_t *envir
 
 static void print_line(struct arena *arena, const struct printer *printer, const char *label, struct strings parts)
 {
-    if (parts.count == 0)
-        return;
-    print_text(printer, STYLE_DIM, "%-10s", label);
-    print_wrapped(printer, 10, strings_join(arena, &parts, ", "));
+    if (parts.count)
+        print_labelled(printer, STYLE_DIM, arena_printf(arena, "%-10s", label), strings_join(arena, &parts, ", "));
 }
 
 void report_doctor(const struct printer *printer, const json_t *answer)

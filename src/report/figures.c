@@ -1,9 +1,8 @@
 #include "report/figures.h"
 
 #include "base/json.h"
+#include "qualify/traits.h"
 #include "report/progress.h"
-
-#include <string.h>
 
 enum { BRIEF_METRICS = 6 };
 
@@ -117,30 +116,23 @@ static const char *describe_latency(struct arena *arena, const json_t *service, 
     return sentence(arena, &phrases);
 }
 
-static void add_row(struct grid *grid, enum style style, const char *label, const char *text)
+static void add_devices(struct grid *grid, const json_t *record)
 {
-    if (text) {
-        grid_add(grid, style, label);
-        grid_add(grid, STYLE_PLAIN, text);
-    }
-}
-
-static void add_devices(struct grid *grid, const json_t *nodes)
-{
+    const json_t *nodes = json_object_get(record, "nodes");
     struct arena *arena = grid->arena;
 
     for (size_t rank = 0; rank < json_array_size(nodes); rank++) {
         const json_t *devices = json_object_get(json_object_get(json_array_get(nodes, rank), "telemetry"), "gpus");
-        const char *node = json_array_size(nodes) > 1 ? arena_printf(arena, "node %zu, ", rank) : "";
+        const char *node = node_prefix(arena, record, rank);
 
         for (size_t i = 0; i < json_array_size(devices); i++) {
             const json_t *device = json_array_get(devices, i);
             size_t sharing = json_array_size(json_object_get(device, "indexes"));
 
-            add_row(grid, STYLE_DIM,
-                    arena_printf(arena, "  %sGPU %d%s", node, (int)json_number_at(device, "index").value,
-                                 sharing > 1 ? "'s device" : ""),
-                    describe_use(arena, device));
+            grid_add_field(grid, STYLE_DIM,
+                           arena_printf(arena, "  %sGPU %d%s", node, (int)json_number_at(device, "index").value,
+                                        sharing > 1 ? "'s device" : ""),
+                           describe_use(arena, device));
         }
     }
 }
@@ -153,14 +145,16 @@ static void add_service(struct grid *grid, const json_t *service)
     const char *latency = describe_latency(arena, service, false);
     bool self_timed = json_number_at(service, "self_timed").value > 0;
 
-    add_row(grid, STYLE_BOLD, "service", startup ? arena_printf(arena, "ready after %s", startup) : "not ready");
+    grid_add_field(grid, STYLE_BOLD, "service", startup ? arena_printf(arena, "ready after %s", startup) : "not ready");
     if (load)
-        add_row(grid, STYLE_DIM, "  load",
-                arena_printf(arena, "%s, %d at a time for %s", load, (int)json_number_at(service, "concurrency").value,
-                             text_or(duration_at(arena, service, "milliseconds"), "?")));
+        grid_add_field(grid, STYLE_DIM, "  load",
+                       arena_printf(arena, "%s, %d at a time for %s", load,
+                                    (int)json_number_at(service, "concurrency").value,
+                                    text_or(duration_at(arena, service, "milliseconds"), "?")));
     if (latency)
-        add_row(grid, STYLE_DIM, "  latency",
-                arena_printf(arena, "%s, %s", latency, self_timed ? "as the checks gave it" : "from start to exit"));
+        grid_add_field(
+            grid, STYLE_DIM, "  latency",
+            arena_printf(arena, "%s, %s", latency, self_timed ? "as the checks gave it" : "from start to exit"));
 }
 
 void figures_add_rows(struct grid *grid, const json_t *record)
@@ -170,23 +164,15 @@ void figures_add_rows(struct grid *grid, const json_t *record)
     const char *name;
     json_t *metric;
 
-    add_row(grid, STYLE_BOLD, "progress", progress_describe(arena, record));
-    add_row(grid, STYLE_DIM, "  continued from", json_text_at(json_object_get(record, "checkpoint"), "path"));
-    add_row(grid, STYLE_BOLD, "workload", describe_time(arena, workload));
-    add_row(grid, STYLE_DIM, "  peak memory", describe_peaks(arena, workload));
-    add_devices(grid, json_object_get(record, "nodes"));
+    grid_add_field(grid, STYLE_BOLD, "progress", progress_describe(arena, record));
+    grid_add_field(grid, STYLE_DIM, "  continued from", json_text_at(json_object_get(record, "checkpoint"), "path"));
+    grid_add_field(grid, STYLE_BOLD, "workload", describe_time(arena, workload));
+    grid_add_field(grid, STYLE_DIM, "  peak memory", describe_peaks(arena, workload));
+    add_devices(grid, record);
     json_object_foreach (json_object_get(workload, "metrics"), name, metric)
-        add_row(grid, STYLE_DIM, arena_printf(arena, "  %s", name), describe_metric(arena, metric));
+        grid_add_field(grid, STYLE_DIM, arena_printf(arena, "  %s", name), describe_metric(arena, metric));
     if (json_is_object(json_object_get(record, "service")))
         add_service(grid, json_object_get(record, "service"));
-}
-
-static void print_line(const struct printer *printer, const char *label, const char *text)
-{
-    if (text) {
-        print_text(printer, STYLE_PLAIN, "%s", label);
-        print_wrapped(printer, strlen(label), text);
-    }
 }
 
 void report_figures_briefly(const struct printer *printer, const json_t *record)
@@ -204,19 +190,19 @@ void report_figures_briefly(const struct printer *printer, const json_t *record)
     add_length(&arena, &used, workload);
     add_phrase(&arena, &used, "at most ", describe_peaks(&arena, workload), "");
     /* A workload that was over before it could be sampled has nothing worth a line. */
-    print_line(printer, "used:    ", used.count > 1 ? sentence(&arena, &used) : NULL);
+    print_labelled(printer, STYLE_PLAIN, "used:    ", used.count > 1 ? sentence(&arena, &used) : NULL);
 
-    print_line(printer, "trained: ", progress_describe(&arena, record));
+    print_labelled(printer, STYLE_PLAIN, "trained: ", progress_describe(&arena, record));
 
     json_object_foreach (all, name, metric)
         if (metrics.count < BRIEF_METRICS)
             strings_add(&arena, &metrics, arena_printf(&arena, "%s=%s", name, last_value(&arena, metric)));
     if (json_object_size(all) > BRIEF_METRICS)
         strings_add(&arena, &metrics, arena_printf(&arena, "and %zu more", json_object_size(all) - BRIEF_METRICS));
-    print_line(printer, "metrics: ", sentence(&arena, &metrics));
+    print_labelled(printer, STYLE_PLAIN, "metrics: ", sentence(&arena, &metrics));
 
     add_phrase(&arena, &served, "ready after ", duration_at(&arena, service, "startup_ms"), "");
     add_phrase(&arena, &served, "", describe_load(&arena, service), "");
     add_phrase(&arena, &served, "", describe_latency(&arena, service, true), "");
-    print_line(printer, "service: ", sentence(&arena, &served));
+    print_labelled(printer, STYLE_PLAIN, "service: ", sentence(&arena, &served));
 }

@@ -2,7 +2,7 @@
 
 #include "base/env.h"
 #include "base/json.h"
-#include "base/utf8.h"
+#include "qualify/tally.h"
 
 #include <string.h>
 
@@ -82,43 +82,10 @@ const char *describe_no_gpus(struct arena *arena, const struct machine *machine)
 
 const char *describe_ranges(struct arena *arena, const size_t *numbers, size_t count)
 {
-    struct strings ranges = {0};
-
-    for (size_t first = 0, last = 0; first < count; first = ++last) {
-        while (last + 1 < count && numbers[last + 1] == numbers[last] + 1)
-            last++;
-        strings_add(arena, &ranges,
-                    first == last ? arena_printf(arena, "%zu", numbers[first])
-                                  : arena_printf(arena, "%zu-%zu", numbers[first], numbers[last]));
-    }
-    return strings_join(arena, &ranges, ",");
+    return join_ranges(arena, numbers, count, ",");
 }
 
-struct note {
-    const char *text;
-    size_t *gpus;
-    size_t count;
-};
-
-struct notes {
-    struct arena *arena;
-    struct note *items;
-    size_t count;
-};
-
-/* What is true of several GPUs is said once. */
-static void add_note(struct notes *notes, size_t gpu, const char *text)
-{
-    size_t at = 0;
-
-    while (at < notes->count && !text_equal(notes->items[at].text, text))
-        at++;
-    if (at == notes->count)
-        ARENA_APPEND(notes->arena, notes->items, notes->count)->text = text;
-    *ARENA_APPEND(notes->arena, notes->items[at].gpus, notes->items[at].count) = gpu;
-}
-
-static void note_gpu(struct notes *notes, const struct machine *machine, const struct gpu_row *row)
+static void note_gpu(struct tally *notes, const struct machine *machine, const struct gpu_row *row)
 {
     struct arena *arena = notes->arena;
     const struct sensors *sensors = &row->sensors;
@@ -126,57 +93,57 @@ static void note_gpu(struct notes *notes, const struct machine *machine, const s
     size_t gpu = (size_t)row->index.value;
 
     if (row->gpu.hidden_by)
-        add_note(notes, gpu,
-                 arena_printf(arena, "hidden by %s='%s'", row->gpu.hidden_by,
-                              text_or(env_get(&machine->variables, row->gpu.hidden_by), "")));
+        tally_add(notes, gpu,
+                  arena_printf(arena, "hidden by %s='%s'", row->gpu.hidden_by,
+                               text_or(env_get(&machine->variables, row->gpu.hidden_by), "")));
     if (row->unavailable)
-        add_note(notes, gpu, row->unavailable);
+        tally_add(notes, gpu, row->unavailable);
     if (sensors->asleep)
-        add_note(notes, gpu, "asleep, as an idle GPU may be; it was not woken to read its sensors");
+        tally_add(notes, gpu, "asleep, as an idle GPU may be; it was not woken to read its sensors");
     if (sensors->resetting)
-        add_note(notes, gpu, "the driver refuses to read its sensors, as it does during a reset");
+        tally_add(notes, gpu, "the driver refuses to read its sensors, as it does during a reset");
     if (row->hung)
-        add_note(notes, gpu, "a read of its sensors never returned; it may have hung");
+        tally_add(notes, gpu, "a read of its sensors never returned; it may have hung");
     if (errors->correctable.value || errors->uncorrectable.value || row->ecc.retired_pages.value)
-        add_note(notes, gpu,
-                 arena_printf(arena, "ECC errors: %s correctable, %s uncorrectable; retired pages: %s",
-                              text_or(gpu_column_text(arena, gpu_column_find("ecc_correctable"), row), "-"),
-                              text_or(gpu_column_text(arena, gpu_column_find("ecc_uncorrectable"), row), "-"),
-                              text_or(gpu_column_text(arena, gpu_column_find("retired_pages"), row), "-")));
+        tally_add(notes, gpu,
+                  arena_printf(arena, "ECC errors: %s correctable, %s uncorrectable; retired pages: %s",
+                               text_or(gpu_column_text(arena, gpu_column_find("ecc_correctable"), row), "-"),
+                               text_or(gpu_column_text(arena, gpu_column_find("ecc_uncorrectable"), row), "-"),
+                               text_or(gpu_column_text(arena, gpu_column_find("retired_pages"), row), "-")));
     if (sensors->link_width.known && sensors->link_width.value < sensors->best_link_width.value)
-        add_note(notes, gpu, arena_printf(arena, "its PCIe link is %s", text_or(row->link, "narrowed")));
+        tally_add(notes, gpu, arena_printf(arena, "its PCIe link is %s", text_or(row->link, "narrowed")));
     if (row->gpu.partitions > 1)
-        add_note(notes, gpu,
-                 arena_printf(arena, "partitions, %d to a device, with %s each; a \" repeats the device's figure",
-                              (int)row->gpu.partitions,
-                              text_or(gpu_column_text(arena, gpu_column_find("compute_memory_bytes"), row), "-")));
+        tally_add(notes, gpu,
+                  arena_printf(arena, "partitions, %d to a device, with %s each; a \" repeats the device's figure",
+                               (int)row->gpu.partitions,
+                               text_or(gpu_column_text(arena, gpu_column_find("compute_memory_bytes"), row), "-")));
     else if (row->gpu.partition.value || (text_ends(text_or(sensors->compute_partition, ""), "PX") &&
                                           !text_equal(sensors->compute_partition, "SPX")))
-        add_note(notes, gpu,
-                 arena_printf(arena, "one partition, with %s; the figures are its whole device's",
-                              text_or(gpu_column_text(arena, gpu_column_find("compute_memory_bytes"), row), "-")));
+        tally_add(notes, gpu,
+                  arena_printf(arena, "one partition, with %s; the figures are its whole device's",
+                               text_or(gpu_column_text(arena, gpu_column_find("compute_memory_bytes"), row), "-")));
     if (row->memory_total.value > row->gpu.vram_bytes.value && row->gpu.vram_bytes.known)
-        add_note(notes, gpu,
-                 arena_printf(arena, "integrated, so MEMORY is system memory (GTT); its VRAM is %s",
-                              format_size(arena, row->gpu.vram_bytes.value)));
+        tally_add(notes, gpu,
+                  arena_printf(arena, "integrated, so MEMORY is system memory (GTT); its VRAM is %s",
+                               format_size(arena, row->gpu.vram_bytes.value)));
 }
 
+/* What is true of several GPUs is said once. */
 static void report_notes(struct arena *arena, const struct printer *printer, const struct machine *machine,
                          const struct gpu_rows *rows)
 {
     struct printer wrapping = *printer;
-    struct notes notes = {.arena = arena};
+    struct tally notes = {.arena = arena};
 
     wrapping.width = printer->width ? printer->width : GRID_WIDTH;
     for (size_t i = 0; i < rows->count; i++)
         note_gpu(&notes, machine, &rows->items[i]);
     if (notes.count || machine->denied_nodes)
         print_text(printer, STYLE_PLAIN, "\n");
-    for (const struct note *note = notes.items; note && note < notes.items + notes.count; note++) {
-        const char *label = arena_printf(arena, "GPU %s: ", describe_ranges(arena, note->gpus, note->count));
+    for (const struct tally_group *note = notes.groups; note && note < notes.groups + notes.count; note++) {
+        const char *label = arena_printf(arena, "GPU %s: ", describe_ranges(arena, note->members, note->count));
 
-        print_text(printer, STYLE_BOLD, "%s", label);
-        print_wrapped(&wrapping, strlen(label), note->text);
+        print_labelled(&wrapping, STYLE_BOLD, label, note->text);
     }
     if (machine->denied_nodes)
         print_text(printer, STYLE_PLAIN, "This container's device list hides %zu of KFD's nodes.\n",

@@ -4,7 +4,6 @@
 #include "base/json.h"
 #include "base/utf8.h"
 
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -73,6 +72,14 @@ void print_wrapped(const struct printer *printer, size_t indent, const char *tex
     }
 }
 
+void print_labelled(const struct printer *printer, enum style style, const char *label, const char *text)
+{
+    if (text) {
+        print_text(printer, style, "%s", label);
+        print_wrapped(printer, utf8_length(label), text);
+    }
+}
+
 void print_json(const struct printer *printer, json_t *object)
 {
     cleanup_arena struct arena arena = {0};
@@ -86,6 +93,14 @@ void grid_add(struct grid *grid, enum style style, const char *text)
 {
     const char *shown = text_replace(grid->arena, utf8_printable(grid->arena, text_or(text, "-")), "\n", "\\n");
     *ARENA_APPEND(grid->arena, grid->cells, grid->count) = (struct cell){shown, style};
+}
+
+void grid_add_field(struct grid *grid, enum style style, const char *label, const char *text)
+{
+    if (text) {
+        grid_add(grid, style, label);
+        grid_add(grid, STYLE_PLAIN, text);
+    }
 }
 
 /* Returns the gap between columns. */

@@ -25,6 +25,8 @@ void print_text(const struct printer *printer, enum style style, const char *for
  * except in a line that starts with a space, as a command to be copied does. */
 void print_wrapped(const struct printer *printer, size_t indent, const char *text);
 
+/* A label, then the text, wrapped under its own start. A NULL text prints nothing. */
+void print_labelled(const struct printer *printer, enum style style, const char *label, const char *text);
 /* One object, with "schema" as its first key. */
 void print_json(const struct printer *printer, json_t *object);
 
@@ -46,4 +48,6 @@ struct grid {
 
 /* Cells fill the grid row by row. */
 void grid_add(struct grid *grid, enum style style, const char *text);
+/* A row of a grid of labels and values. A NULL text adds nothing. */
+void grid_add_field(struct grid *grid, enum style style, const char *label, const char *text);
 void print_grid(const struct printer *printer, const struct grid *grid);

@@ -5,7 +5,6 @@
 #include "record/record.h"
 
 #include <math.h>
-#include <string.h>
 
 /* The probe may hold a row back for a minute, and clocks differ. */
 enum { STALE_MS = 3 * 60 * 1000 };
@@ -87,11 +86,7 @@ void report_progress(const struct printer *printer, const json_t *records)
     for (size_t i = 0; i < json_array_size(records); i++) {
         const json_t *record = json_array_get(records, i);
         const char *label = json_array_size(records) > 1 ? record_id(record) : "progress";
-        const char *text = progress_describe(&arena, record);
 
-        if (text) {
-            print_text(printer, STYLE_PLAIN, "%s: ", label);
-            print_wrapped(printer, strlen(label) + 2, text);
-        }
+        print_labelled(printer, STYLE_PLAIN, arena_printf(&arena, "%s: ", label), progress_describe(&arena, record));
     }
 }

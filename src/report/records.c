@@ -3,7 +3,9 @@
 #include "base/clock.h"
 #include "base/utf8.h"
 #include "diagnose/findings.h"
+#include "qualify/traits.h"
 #include "record/allocations.h"
+#include "record/proof.h"
 #include "report/allocations.h"
 #include "report/benchmarks.h"
 #include "report/figures.h"
@@ -124,19 +126,11 @@ static const char *describe(struct arena *arena, json_t *value)
     return parts.count ? strings_join(arena, &parts, ", ") : NULL;
 }
 
-static void add_field(struct grid *grid, const char *label, const char *text)
-{
-    if (text) {
-        grid_add(grid, STYLE_DIM, label);
-        grid_add(grid, STYLE_PLAIN, text);
-    }
-}
-
 /* Pairs of label and key, ending with NULL. */
 static void add_fields(struct grid *grid, const json_t *object, const char *const *fields)
 {
     for (; *fields; fields += 2)
-        add_field(grid, fields[0], describe(grid->arena, json_object_get(object, fields[1])));
+        grid_add_field(grid, STYLE_DIM, fields[0], describe(grid->arena, json_object_get(object, fields[1])));
 }
 
 static const char *describe_gpu(struct arena *arena, const json_t *gpu)
@@ -145,7 +139,8 @@ static const char *describe_gpu(struct arena *arena, const json_t *gpu)
     struct number memory = json_number_at(gpu, "memory_bytes");
     const char *facts[] = {json_text_at(gpu, "name"), json_text_at(gpu, "gfx"),
                            memory.known ? format_size(arena, memory.value) : NULL, json_text_at(gpu, "pci_address")};
-    const json_t *last = json_array_get(checks, json_array_size(checks) - 1);
+    const json_t *failed = gpu_failed_step(gpu);
+    const json_t *last = failed ? failed : json_array_get(checks, json_array_size(checks) - 1);
     struct strings parts = {0};
 
     for (size_t i = 0; i < COUNT_OF(facts); i++)
@@ -162,7 +157,7 @@ static const char *describe_gpu(struct arena *arena, const json_t *gpu)
     return strings_join(arena, &parts, ", ");
 }
 
-static void add_node(struct grid *grid, const json_t *node, bool rehearsal)
+static void add_node(struct grid *grid, const json_t *record, const json_t *node)
 {
     static const char *const fields[] = {
         "  system",  "os",          "  kernel",  "kernel",   "  amdgpu", "driver",    "  container",
@@ -175,17 +170,18 @@ static void add_node(struct grid *grid, const json_t *node, bool rehearsal)
     const struct strings notes = json_to_strings(grid->arena, json_object_get(network, "notes"));
     const struct strings binding = json_to_strings(grid->arena, json_object_get(node, "binding"));
 
-    grid_add(grid, STYLE_BOLD, arena_printf(grid->arena, "node %d", (int)json_number_at(node, "rank").value));
+    grid_add(grid, STYLE_BOLD,
+             arena_printf(grid->arena, "%s %d", node_noun(record), (int)json_number_at(node, "rank").value));
     grid_add(grid, STYLE_PLAIN, json_text_at(node, "host"));
     add_fields(grid, node, fields);
-    add_field(grid, "  network", describe(grid->arena, json_object_get(network, "chosen")));
+    grid_add_field(grid, STYLE_DIM, "  network", describe(grid->arena, json_object_get(network, "chosen")));
     for (size_t i = 0; i < notes.count; i++)
-        add_field(grid, "", notes.items[i]);
+        grid_add_field(grid, STYLE_DIM, "", notes.items[i]);
     for (size_t i = 0; i < binding.count; i++)
-        add_field(grid, arena_printf(grid->arena, "  local rank %zu", i), binding.items[i]);
+        grid_add_field(grid, STYLE_DIM, arena_printf(grid->arena, "  local rank %zu", i), binding.items[i]);
     for (size_t i = 0; i < json_array_size(gpus); i++)
-        add_field(grid, arena_printf(grid->arena, "  %s %zu", rehearsal ? "process" : "GPU", i),
-                  describe_gpu(grid->arena, json_array_get(gpus, i)));
+        grid_add_field(grid, STYLE_DIM, arena_printf(grid->arena, "  %s %zu", device_noun(record), i),
+                       describe_gpu(grid->arena, json_array_get(gpus, i)));
 }
 
 static void add_attempts(struct grid *grid, const json_t *attempts)
@@ -194,8 +190,8 @@ static void add_attempts(struct grid *grid, const json_t *attempts)
         const json_t *attempt = json_array_get(attempts, i);
         const json_t *first = record_cause(attempt) ? json_array_get(json_object_get(attempt, "findings"), 0) : NULL;
 
-        add_field(grid, arena_printf(grid->arena, "attempt %zu", i + 1),
-                  text_or(json_text_at(first, "summary"), json_text_at(attempt, "verdict")));
+        grid_add_field(grid, STYLE_DIM, arena_printf(grid->arena, "attempt %zu", i + 1),
+                       text_or(json_text_at(first, "summary"), json_text_at(attempt, "verdict")));
     }
 }
 
@@ -223,15 +219,16 @@ void report_record(const struct printer *printer, const json_t *record)
     const json_t *nodes = json_object_get(record, "nodes");
 
     add_fields(&grid, record, identity);
-    add_field(&grid, "job file", json_text_at(job, "file"));
-    add_field(&grid, "folder", json_text_at(job, "workdir"));
-    add_field(&grid, "command", describe(&arena, json_object_get(json_object_get(record, "launch"), "command")));
+    grid_add_field(&grid, STYLE_DIM, "job file", json_text_at(job, "file"));
+    grid_add_field(&grid, STYLE_DIM, "folder", json_text_at(job, "workdir"));
+    grid_add_field(&grid, STYLE_DIM, "command",
+                   describe(&arena, json_object_get(json_object_get(record, "launch"), "command")));
     add_fields(&grid, json_object_get(job, "settings"), settings);
     add_fields(&grid, json_object_get(record, "deployment"), deployment);
     add_fields(&grid, record, places);
     add_attempts(&grid, json_object_get(record, "attempts"));
     for (size_t i = 0; i < json_array_size(nodes); i++)
-        add_node(&grid, json_array_get(nodes, i), json_is_true(json_object_get(record, "rehearsal")));
+        add_node(&grid, record, json_array_get(nodes, i));
     figures_add_rows(&grid, record);
     print_grid(printer, &grid);
     print_text(printer, STYLE_PLAIN, "\n");

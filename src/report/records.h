@@ -5,9 +5,9 @@
 
 /* How a run ended or stands: its findings, its verdict and its id. */
 void report_result(const struct printer *printer, const json_t *record);
-/* All that a record holds, for reading. */
 /* Why the platform has not started it, if it says. */
 void report_waiting(const struct printer *printer, const json_t *record);
+/* All that a record holds, for reading. */
 void report_record(const struct printer *printer, const json_t *record);
 /* A row for each run. */
 void report_runs(const struct printer *printer, const json_t *records);

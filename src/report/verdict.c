@@ -3,8 +3,6 @@
 #include "base/json.h"
 #include "diagnose/findings.h"
 
-#include <string.h>
-
 static const struct {
     enum style style;
     int exit_status;
@@ -25,12 +23,6 @@ int verdict_exit_status(const json_t *judged)
     return verdicts[verdict_from_name(json_text_at(judged, "verdict"))].exit_status;
 }
 
-static void print_item(const struct printer *printer, enum style style, const char *label, const char *text)
-{
-    print_text(printer, style, "%s", label);
-    print_wrapped(printer, strlen(label), text);
-}
-
 static void report_finding(const struct printer *printer, const json_t *finding)
 {
     cleanup_arena struct arena arena = {0};
@@ -39,15 +31,14 @@ static void report_finding(const struct printer *printer, const json_t *finding)
     const char *fix = json_text_at(finding, "fix");
     enum style style = text_equal(severity, "warning") ? STYLE_YELLOW : STYLE_BOLD;
 
-    print_item(printer, text_equal(severity, "error") ? STYLE_RED : style, arena_printf(&arena, "%s: ", severity),
-               arena_printf(&arena, "%s [%s]", text_or(json_text_at(finding, "summary"), ""),
-                            text_or(json_text_at(finding, "cause"), "")));
+    print_labelled(printer, text_equal(severity, "error") ? STYLE_RED : style, arena_printf(&arena, "%s: ", severity),
+                   arena_printf(&arena, "%s [%s]", text_or(json_text_at(finding, "summary"), ""),
+                                text_or(json_text_at(finding, "cause"), "")));
     for (size_t i = 0; i < evidence.count; i++)
-        print_item(printer, STYLE_DIM, "  - ", evidence.items[i]);
+        print_labelled(printer, STYLE_DIM, "  - ", evidence.items[i]);
     if (fix && *fix)
-        print_item(printer, STYLE_BOLD, "  fix: ", fix);
-    if (json_text_at(finding, "check"))
-        print_item(printer, STYLE_BOLD, "  to be sure: ", json_text_at(finding, "check"));
+        print_labelled(printer, STYLE_BOLD, "  fix: ", fix);
+    print_labelled(printer, STYLE_BOLD, "  to be sure: ", json_text_at(finding, "check"));
 }
 
 void report_findings(const struct printer *printer, const json_t *judged)

@@ -97,7 +97,7 @@ static void add_feature(struct grid *grid, const char *name, const json_t *entri
 
 static void report_features(const struct printer *printer, struct arena *arena, const json_t *record)
 {
-    static const char *const headings[] = {"FEATURE", "RESULT", "ERROR", "ALLOWED", "NOTE"};
+    static const char *const headings[] = {"FEATURE", "OUTCOME", "ERROR", "TOLERANCE", "DETAIL"};
     struct grid grid = {.arena = arena, .columns = COUNT_OF(headings), .elastic = number_of(COUNT_OF(headings) - 1)};
     size_t gpu_count = 0;
     json_auto_t *table = gather_features(json_object_get(record, "nodes"), &gpu_count);

@@ -35,8 +35,7 @@ def test_every_command_has_help_that_fits_a_terminal_and_is_in_the_manual(rocrea
         (["run"], "nothing to run"),
         (["run", "nosuch.yaml"], "cannot read nosuch.yaml"),
         (["run", "python", "x"], "put -- before a command"),
-        (["run", "--gpus", "-1", "a.py"], "--gpus: gpus must be a whole number"),
-        (["run", "--on", "cloud", "a.py"], "must be one of local"),
+        (["run", "--gpus", "-1", "a.py"], "--gpus must be a whole number"),
         (["run", "-e", "A", "a.py"], "expected NAME=VALUE"),
         (["run", "--root", "/", "a.py"], "--root needs --dry-run"),
         (["run", "--dry-run", "--root", "/nosuch", "a.py"], "cannot read a machine from /nosuch"),
@@ -47,6 +46,16 @@ def test_every_command_has_help_that_fits_a_terminal_and_is_in_the_manual(rocrea
         (["run", "--resume", "nosuch", "a.py"], "no run has the id or name 'nosuch'"),
         (["stop"], "too few arguments"),
         (["logs", "a", "b"], "too many arguments"),
+        (["exporter", "x"], "usage: rocready exporter [--listen [HOST:]PORT], or rocready exporter --textfile FILE"),
+        (["exporter", "--textfile", "-", "-n", "0"], "--interval must be"),
+        (["run", "--on", "cloud", "a.py"], "--on must be one of local"),
+        (["shell", "--dry-run", "--gpus", "x"], "--gpus must be"),
+        (["image", "--root", "/"], "--root needs --dry-run"),
+        (["install", "--root", "/"], "--root needs --dry-run"),
+        (["doctor", "--image", "x", "--root", "/"], "--image does not go with --root"),
+        (["inspect", "--gfx", "mi300", "."], "--gfx must be a target"),
+        (["inspect", "--gfx", "gfx942", "--packages"], "--packages only lists"),
+        (["explain", "--cause", "out-of-memor"], "did you mean out-of-memory?"),
         (["logs"], "there are no runs yet"),
         (["records", "--limit", "0"], "--limit must be"),
         (["init", "nosuch"], "the templates are basic, mnist"),
@@ -57,6 +66,25 @@ def test_bad_usage_exits_2_and_says_why(rocready, words, message):
     assert (as_json.status, as_text.status) == (2, 2)
     assert message in as_json.json["error"]
     assert message in as_text.err
+
+
+@pytest.mark.parametrize("flag", ["--for", "--gfx"])
+def test_targets_go_by_either_name(rocready, flag):
+    rocready.write("job.yaml", "command: ['true']\n")
+    asked = ("--json", flag, "gfx90a,gfx942")
+    assert rocready("inspect", ".", *asked).json["for"] == ["gfx90a", "gfx942"]
+    assert rocready("image", "--dry-run", *asked).json["for"] == ["gfx90a", "gfx942"]
+    assert rocready("install", "--dry-run", *asked).json["gfx"] == ["gfx90a", "gfx942"]
+
+
+def test_an_image_is_planned_for_another_machine(rocready, capture):
+    rocready.write("job.yaml", "command: ['true']\n")
+    assert rocready("image", "--dry-run", "--json", "--root", capture("mi210-8")).json["for"] == ["gfx90a"]
+
+
+def test_a_snapshot_warns_of_a_python_that_is_not_there(rocready):
+    result = rocready("snapshot", "machine.tar.gz", "--python", "nosuch")
+    assert (result.status, "warning: nosuch (from --python)" in result.err) == (0, True)
 
 
 def test_listing_creates_nothing(rocready):

@@ -111,7 +111,7 @@ def test_a_captured_machine(rocready, capture, name, devices, causes):
         (("shell", "--port", "1"), {}, "--port goes with --jupyter"),
         (("image", "good.yaml", "--push"), {}, "--push needs --tag"),
         (("image", "good.yaml", "--tag", "UPPER"), {}, "--tag: "),
-        (("image", "good.yaml", "--for", "gfx942;id"), {}, "--for takes targets"),
+        (("image", "good.yaml", "--for", "gfx942;id"), {}, "--for must be a target"),
     ],
 )
 def test_bad_input(rocready, words, env, complaint):

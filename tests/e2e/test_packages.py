@@ -74,6 +74,15 @@ def source(tmp_path_factory):
     return Source(tmp_path_factory.mktemp("packages"))
 
 
+def broken_links(folder):
+    return [
+        (page.name, link)
+        for page in folder.rglob("*.md")
+        for link in re.findall(r"\]\((?!https?:)([^)#\s]+)[^)\s]*\)", page.read_text())
+        if not (page.parent / link).exists()
+    ]
+
+
 def check_install(rocready, source, prefix):
     """It is the one program, with its pages and notices, and it runs the main job."""
     program = prefix / "bin/rocready"
@@ -81,6 +90,7 @@ def check_install(rocready, source, prefix):
     assert program.stat().st_size < 5_000_000
     for name in SHARED_FILES:
         assert (prefix / "share" / name).is_file()
+    assert broken_links(prefix / "share/doc/rocready") == []
     assert list((prefix / "share/man/man1").glob("rocready-run.1*"))
     assert list((prefix / "share/zsh").glob("*/_rocready"))
 

@@ -1,11 +1,12 @@
 """`qualify` on SaladCloud's stand-in, whose machines have the stand-in for ROCm's PyTorch; and `gate --qualified`."""
 
 import os
+import re
 import signal
 
 import pytest
 from harness import finish, keeper_of, wait_for
-from ledgers import variant, write_job, write_records
+from ledgers import imported, variant, write_job, write_records
 from machines import STANDIN
 from salad_cloud import IMAGE, RX9070, XTX, Machine, section
 
@@ -134,6 +135,19 @@ def qualification(passed, day, machines="abc", moved="d"):
     stages = [("replica", name) for name in machines] + [("reallocation", name) for name in moved]
     allocations = [{"stage": stage, "machines": [name], "verdict": "pass"} for stage, name in stages]
     return variant(passed, day, kind="qualify", allocations=allocations)
+
+
+def test_the_runs_of_a_qualification_are_not_called_nodes(rocready, recorded):
+    single, whole = variant(recorded.passed, 1), qualification(recorded.passed, 2)
+    whole["nodes"] = [{**single["nodes"][0], "rank": rank, "kernel": f"6.{rank // 3}"} for rank in range(4)]
+    imported(rocready, single, whole)
+
+    changes = rocready("diff", single["id"], whole["id"], "--json").json["changes"]
+    now = {change["name"]: change["b"] for change in changes}
+    assert (now["runs"], now["kernel"], "nodes" in now) == ("4", "6.0 (runs 0-2); 6.1 (run 3)", False)
+    for form in ("text", "md", "html"):
+        shown = rocready("records", whole["id"], "--format", form).out
+        assert ("run 3" in shown, re.findall(r"\b[Nn]odes? \d", shown)) == (True, [])
 
 
 def test_the_gate_demands_the_coverage_and_no_failure_since(rocready, recorded):

@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 import pytest
 from fleets import benchmarked, fleet, verified
 from harness import QUICK, need
-from ledgers import imported
+from ledgers import imported, variant
 from machines import STANDIN
 
 HOSTILE = (
@@ -260,3 +260,10 @@ def test_the_formats_of_a_list_and_of_a_record(rocready, recorded):
         assert rocready("records", *run, "--format=text").out == rocready("records", *run).out
     assert "must be text, json, md or html, not 'pdf'" in rocready("records", "--format", "pdf").err
     assert "give one" in rocready("records", "--format", "md", "--json").json["error"]
+
+
+def test_the_text_names_a_feature_that_gave_a_wrong_answer(rocready, recorded):
+    record = variant(recorded.passed, 1, verdict="fail")
+    record["nodes"][0]["gpus"][0]["features"] = [{"name": "bf16", "outcome": "wrong"}]
+    imported(rocready, record)
+    assert re.search(r"^  GPU 0 .*, bf16: wrong$", rocready("records", record["id"]).out, re.MULTILINE)

@@ -36,10 +36,7 @@ struct picture *outline_picture(struct outline *outline, enum picture_kind kind,
 
 void block_field(struct block *block, const char *label, const char *text)
 {
-    if (text) {
-        grid_add(&block->grid, STYLE_PLAIN, label);
-        grid_add(&block->grid, STYLE_PLAIN, text);
-    }
+    grid_add_field(&block->grid, STYLE_PLAIN, label, text);
 }
 
 void block_cell(struct block *block, const char *text)

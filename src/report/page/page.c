@@ -2,6 +2,7 @@
 
 #include "base/utf8.h"
 #include "qualify/traits.h"
+#include "record/allocations.h"
 #include "record/portable.h"
 #include "record/proof.h"
 #include "report/allocations.h"
@@ -17,11 +18,6 @@ enum style page_gpu_style(const json_t *gpu)
     if (gpu_failed_step(gpu))
         return STYLE_RED;
     return json_array_size(json_object_get(gpu, "checks")) ? STYLE_GREEN : STYLE_DIM;
-}
-
-const char *page_device_noun(const json_t *record)
-{
-    return record_is_rehearsal(record) ? "process" : "GPU";
 }
 
 static const char *describe_devices(struct arena *arena, const json_t *record)
@@ -43,11 +39,12 @@ static const char *describe_devices(struct arena *arena, const json_t *record)
 
 static void add_headlines(struct outline *outline, const json_t *record, const struct traits *traits)
 {
-    static const char *const shown[] = {"nodes",    "ROCm", "PyTorch", "whole run", "latency, p99", "requests a second",
-                                        "transport"};
+    static const char *const shown[] = {
+        "runs", "nodes", "ROCm", "PyTorch", "whole run", "latency, p99", "requests a second", "transport"};
     struct block *headlines = outline_add(outline, BLOCK_HEADLINES, NULL);
 
-    block_field(headlines, "devices", describe_devices(outline->arena, record));
+    block_field(headlines, record_is_qualification(record) ? "devices of all the runs" : "devices",
+                describe_devices(outline->arena, record));
     for (const struct trait *trait = traits->items; trait < traits->items + traits->count; trait++) {
         bool wanted = TEXT_LOOKUP(shown, trait->name, UINT_MAX) != UINT_MAX && trait->section != SECTION_JOB &&
                       trait->section != SECTION_FILES && trait->section != SECTION_RESULT;

@@ -21,5 +21,3 @@ void page_add_evidence(struct outline *outline, const json_t *record);
 
 /* Green, red, or dim where nothing was checked. */
 enum style page_gpu_style(const json_t *gpu);
-/* "GPU", or for a rehearsal, "process". */
-const char *page_device_noun(const json_t *record);

@@ -64,7 +64,7 @@ static struct rows gather_steps(struct arena *arena, const json_t *record, const
             struct row *row = &rows.items[i];
 
             if (row->here.count)
-                tally_add(&row->nodes, rank, tally_members(arena, row->here.groups, page_device_noun(record)));
+                tally_add(&row->nodes, rank, tally_members(arena, row->here.groups, device_noun(record)));
             row->here = (struct tally){.arena = arena};
         }
     }
@@ -74,7 +74,7 @@ static struct rows gather_steps(struct arena *arena, const json_t *record, const
 static void add_step_row(struct block *table, const json_t *record, const struct rows *rows, const struct row *row)
 {
     size_t nodes = json_array_size(json_object_get(record, "nodes"));
-    const char *where = tally_describe(&row->nodes, nodes > 1 ? 0 : 1, "node");
+    const char *where = tally_describe(&row->nodes, nodes > 1 ? 0 : 1, node_noun(record));
 
     block_cell(table, json_text_at(row->step, "name"));
     block_outcome(table, row->step);
@@ -127,9 +127,10 @@ static void add_attempts(struct outline *outline, const json_t *attempts)
 static void add_devices(struct outline *outline, const json_t *record)
 {
     const json_t *nodes = json_object_get(record, "nodes");
-    struct block *table = outline_table(outline, "Each device",
-                                        (const char *[]){"Host", ">Node", ">Device", "Name", "Target", ">Memory",
-                                                         "PCI address", "Rank's CPUs", "Checks", NULL});
+    struct block *table =
+        outline_table(outline, "Each device",
+                      (const char *[]){"Host", text_equal(node_noun(record), "run") ? ">Run" : ">Node", ">Device",
+                                       "Name", "Target", ">Memory", "PCI address", "Rank's CPUs", "Checks", NULL});
 
     table->folded = true;
     for (size_t rank = 0; rank < json_array_size(nodes); rank++) {
@@ -152,10 +153,12 @@ static void add_devices(struct outline *outline, const json_t *record)
     }
 }
 
-static void add_networks(struct outline *outline, const json_t *nodes)
+static void add_networks(struct outline *outline, const json_t *record)
 {
     struct arena *arena = outline->arena;
-    struct block *table = outline_table(outline, "Each node's network", (const char *[]){"Nodes", "Chosen", NULL});
+    const json_t *nodes = json_object_get(record, "nodes");
+    struct block *table = outline_table(outline, arena_printf(arena, "Each %s's network", node_noun(record)),
+                                        (const char *[]){"Of", "Chosen", NULL});
     struct tally choices = {.arena = arena};
 
     for (size_t rank = 0; rank < json_array_size(nodes); rank++) {
@@ -168,7 +171,7 @@ static void add_networks(struct outline *outline, const json_t *nodes)
     }
     table->folded = true;
     for (size_t i = 0; i < choices.count; i++) {
-        block_cell(table, tally_ranges(arena, &choices.groups[i]));
+        block_cell(table, tally_members(arena, &choices.groups[i], node_noun(record)));
         block_cell(table, choices.groups[i].text);
     }
 }
@@ -189,5 +192,5 @@ void page_add_evidence(struct outline *outline, const json_t *record)
     add_steps(outline, record, "checks", "Checks", "Check");
     add_attempts(outline, json_object_get(record, "attempts"));
     add_devices(outline, record);
-    add_networks(outline, json_object_get(record, "nodes"));
+    add_networks(outline, record);
 }

@@ -1,7 +1,6 @@
 /* The devices of each kind of node and their links; and for several nodes, how each fared. */
 #include "report/page/page.h"
 
-#include "qualify/figures.h"
 #include "qualify/tally.h"
 #include "qualify/traits.h"
 
@@ -155,14 +154,17 @@ static void add_link_rows(struct block *table, const struct picture *picture, co
     }
 }
 
-static void add_cluster(struct outline *outline, const json_t *nodes)
+static void add_cluster(struct outline *outline, const json_t *record)
 {
     struct arena *arena = outline->arena;
-    struct picture *tiles = outline_picture(outline, PICTURE_TILES, "Nodes");
+    const json_t *nodes = json_object_get(record, "nodes");
+    struct picture *tiles =
+        outline_picture(outline, PICTURE_TILES, text_equal(node_noun(record), "run") ? "Runs" : "Nodes");
 
     for (size_t i = 0; i < json_array_size(nodes); i++)
         picture_item(tiles, arena_printf(arena, "%zu", i), node_style(json_array_get(nodes, i)))->about =
-            arena_printf(arena, "node %zu: %s", i, text_or(json_text_at(json_array_get(nodes, i), "host"), "not seen"));
+            arena_printf(arena, "%s %zu: %s", node_noun(record), i,
+                         text_or(json_text_at(json_array_get(nodes, i), "host"), "not seen"));
 }
 
 static struct block *add_kind(struct outline *outline, const json_t *record, const struct tally_group *kind)
@@ -173,8 +175,9 @@ static struct block *add_kind(struct outline *outline, const json_t *record, con
     struct block *block = outline_add(outline, BLOCK_PICTURE, what);
 
     if (json_array_size(nodes) > 1)
-        block->title = arena_printf(outline->arena, "%s of %s", what, tally_members(outline->arena, kind, "node"));
-    block->picture = picture_of_node(outline->arena, node, page_device_noun(record));
+        block->title =
+            arena_printf(outline->arena, "%s of %s", what, tally_members(outline->arena, kind, node_noun(record)));
+    block->picture = picture_of_node(outline->arena, node, device_noun(record));
     if (block->picture.item_count < json_array_size(json_object_get(node, "gpus")))
         block->text = "The partitions of one device are drawn together.";
     else if (block->picture.item_count > 1 && !block->picture.relation_count && !record_is_rehearsal(record))
@@ -193,7 +196,7 @@ void page_add_topology(struct outline *outline, const json_t *record)
     size_t count = 0;
 
     for (size_t i = 0; i < json_array_size(nodes); i++)
-        tally_add(&kinds, i, likeness_of(arena, json_array_get(nodes, i), page_device_noun(record)));
+        tally_add(&kinds, i, likeness_of(arena, json_array_get(nodes, i), device_noun(record)));
     /* Those with a failure come first, so that they are among the few. */
     for (int failed = 1; failed >= 0; failed--)
         for (size_t i = 0; i < kinds.count && count < MOST_KINDS; i++)
@@ -202,7 +205,7 @@ void page_add_topology(struct outline *outline, const json_t *record)
 
     outline_add(outline, BLOCK_SECTION, "Topology");
     if (several)
-        add_cluster(outline, nodes);
+        add_cluster(outline, record);
     for (size_t i = 0; i < count; i++)
         drawn[i] = add_kind(outline, record, chosen[i]);
 
@@ -210,8 +213,8 @@ void page_add_topology(struct outline *outline, const json_t *record)
         outline_table(outline, "Links", (const char *[]){"GPU", "Of", "Near", "xGMI to", "PCIe to", NULL});
     table->folded = true;
     for (size_t i = 0; i < count; i++)
-        add_link_rows(table, &drawn[i]->picture, several ? tally_members(arena, chosen[i], "node") : NULL);
+        add_link_rows(table, &drawn[i]->picture, several ? tally_members(arena, chosen[i], node_noun(record)) : NULL);
     if (kinds.count > count)
-        outline_add(outline, BLOCK_TEXT, NULL)->text =
-            arena_printf(arena, "The nodes are of %zu kinds, of which %zu are shown.", kinds.count, count);
+        outline_add(outline, BLOCK_TEXT, NULL)->text = arena_printf(
+            arena, "The %ss are of %zu kinds, of which %zu are shown.", node_noun(record), kinds.count, count);
 }

@@ -2,7 +2,6 @@
 #include "report/page/page.h"
 
 #include "qualify/figures.h"
-#include "record/record.h"
 #include "report/progress.h"
 
 #include <math.h>
@@ -56,10 +55,10 @@ static void add_band(struct picture *chart, const struct series *all, size_t cou
                       (struct point){(double)i * step, intervals[i].mean, intervals[i].least, intervals[i].most});
 }
 
-static const char *name_device(struct arena *arena, const json_t *nodes, size_t rank, const json_t *device)
+static const char *name_device(struct arena *arena, const json_t *record, size_t rank, const json_t *device)
 {
     const json_t *indexes = json_object_get(device, "indexes");
-    const char *node = json_array_size(nodes) > 1 ? arena_printf(arena, "node %zu, ", rank) : "";
+    const char *node = node_prefix(arena, record, rank);
     struct tally sharing = {.arena = arena};
 
     for (size_t i = 0; i < json_array_size(indexes); i++)
@@ -67,9 +66,10 @@ static const char *name_device(struct arena *arena, const json_t *nodes, size_t 
     return arena_printf(arena, "%s%s", node, sharing.count ? tally_members(arena, sharing.groups, "GPU") : "a GPU");
 }
 
-static void add_telemetry(struct outline *outline, const json_t *nodes, const char *title, const char *key,
+static void add_telemetry(struct outline *outline, const json_t *record, const char *title, const char *key,
                           const char *unit)
 {
+    const json_t *nodes = json_object_get(record, "nodes");
     struct arena *arena = outline->arena;
     struct picture *chart = outline_picture(outline, PICTURE_CHART, title);
     bool of_hosts = text_starts(key, "host_");
@@ -80,25 +80,26 @@ static void add_telemetry(struct outline *outline, const json_t *nodes, const ch
         const json_t *telemetry = json_object_get(json_array_get(nodes, rank), "telemetry");
         const json_t *seconds = json_object_get(telemetry, "seconds");
         const json_t *devices = json_object_get(telemetry, "gpus");
-        const char *node = json_array_size(nodes) > 1 ? arena_printf(arena, "node %zu", rank) : NULL;
+        const char *node = json_array_size(nodes) > 1 ? arena_printf(arena, "%s %zu", node_noun(record), rank) : NULL;
 
         if (of_hosts && seconds)
             *ARENA_APPEND(arena, all, count) = (struct series){node, seconds, json_object_get(telemetry, key)};
         for (size_t i = 0; !of_hosts && i < json_array_size(devices); i++)
             *ARENA_APPEND(arena, all, count) =
-                (struct series){name_device(arena, nodes, rank, json_array_get(devices, i)), seconds,
+                (struct series){name_device(arena, record, rank, json_array_get(devices, i)), seconds,
                                 json_object_get(json_array_get(devices, i), key)};
     }
     chart->unit = unit;
     chart->from_zero = !text_equal(key, "temperature_c");
     if (count > PICTURE_MOST_LINES)
-        add_band(chart, all, count, of_hosts ? "node" : "device");
+        add_band(chart, all, count, of_hosts ? node_noun(record) : "device");
     for (size_t i = 0; count <= PICTURE_MOST_LINES && i < count; i++)
         add_line(chart, &all[i]);
 }
 
-static void add_use(struct outline *outline, const json_t *nodes)
+static void add_use(struct outline *outline, const json_t *record)
 {
+    const json_t *nodes = json_object_get(record, "nodes");
     struct block *table = outline_table(
         outline, "What each device used",
         (const char *[]){"Device", ">Mean use", ">Mean power", ">Peak temperature", ">Peak memory", NULL});
@@ -110,7 +111,7 @@ static void add_use(struct outline *outline, const json_t *nodes)
         for (size_t i = 0; i < json_array_size(devices); i++) {
             const json_t *device = json_array_get(devices, i);
 
-            block_cell(table, name_device(outline->arena, nodes, rank, device));
+            block_cell(table, name_device(outline->arena, record, rank, device));
             block_figure(table, device, "mean_busy_percent", "%");
             block_figure(table, device, "mean_power_w", "W");
             block_figure(table, device, "peak_temperature_c", "°C");
@@ -217,7 +218,6 @@ static void add_training(struct outline *outline, const json_t *record)
 void page_add_workload(struct outline *outline, const json_t *record)
 {
     const json_t *workload = json_object_get(record, "workload");
-    const json_t *nodes = json_object_get(record, "nodes");
 
     if (json_is_object(json_object_get(record, "service")))
         add_service(outline, json_object_get(record, "service"));
@@ -232,11 +232,11 @@ void page_add_workload(struct outline *outline, const json_t *record)
     if (json_is_false(json_object_get(workload, "complete")))
         headlines->text = "These figures are as last reported, not those of the whole run.";
 
-    add_telemetry(outline, nodes, "GPU use", "busy_percent", "%");
-    add_telemetry(outline, nodes, "GPU memory", "memory_bytes", UNIT_BYTES);
-    add_telemetry(outline, nodes, "Power", "power_w", "W");
-    add_telemetry(outline, nodes, "Temperature", "temperature_c", "°C");
-    add_telemetry(outline, nodes, "Host memory", "host_memory_bytes", UNIT_BYTES);
-    add_use(outline, nodes);
+    add_telemetry(outline, record, "GPU use", "busy_percent", "%");
+    add_telemetry(outline, record, "GPU memory", "memory_bytes", UNIT_BYTES);
+    add_telemetry(outline, record, "Power", "power_w", "W");
+    add_telemetry(outline, record, "Temperature", "temperature_c", "°C");
+    add_telemetry(outline, record, "Host memory", "host_memory_bytes", UNIT_BYTES);
+    add_use(outline, record);
     add_metrics(outline, json_object_get(workload, "metrics"));
 }
