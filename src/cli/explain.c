@@ -9,6 +9,7 @@
 #include "report/causes.h"
 #include "report/verdict.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -71,9 +72,12 @@ static int read_run(const struct cli *cli, struct log_reader *reader, struct fin
     json_auto_t *named = cli_find_run(cli, &runs, err);
     json_auto_t *member = record_failed_member(named) ? runs_find(&runs, record_failed_member(named), err) : NULL;
     const json_t *record = member ? member : named; /* a campaign's own log has only notes */
+    const char *operand = cli_operand(cli, 0);
 
+    if (!record && operand && file_is_folder(operand))
+        return fail(err, "%s: it cannot be read: %s", operand, strerror(EISDIR));
     if (!record)
-        return cli_operand(cli, 0) ? fail_context(err, "there is no file %s", cli_operand(cli, 0)) : -1;
+        return operand ? fail_context(err, "there is no file %s", operand) : -1;
     json_put_text(answer, "id", record_id(record));
     json_put(answer, "rehearsal", json_boolean(record_is_rehearsal(record)));
     findings_from_json(recorded, json_object_get(record, "findings"));

@@ -284,6 +284,7 @@ def test_files_that_cannot_be_read(rocready):
     for operand, message in [
         ("weights", "weights: it is not text"),
         ("log.xz", "log.xz: it is packed with xz; pipe it in through `xzcat`"),
+        (".", ".: it cannot be read: Is a directory"),
         ("./", "./: it cannot be read: Is a directory"),
         ("logs/absent", "cannot open logs/absent: No such file or directory"),
         ("absent", "there is no file absent: "),
