@@ -3,7 +3,9 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/timer.h"
 #include "diagnose/slurm_status.h"
+#include "platform/stopping.h"
 
 #include <event2/event.h>
 #include <fcntl.h>
@@ -19,8 +21,6 @@ enum {
     TICK_MS_FOR_EACH_NODE = 10,
     FIRST_PAUSE_MS = 1000,
     LONGEST_PAUSE_MS = 30 * 1000,
-    /* Beyond the workload's own grace, the time that the probes may take to stop. */
-    STOP_MARGIN_MS = 20 * 1000,
     /* For Slurm to name the state of a job whose script has ended, and to end one that is cancelled. */
     STATE_PATIENCE_MS = 30 * 1000,
     CANCEL_PATIENCE_MS = 90 * 1000,
@@ -31,16 +31,6 @@ enum {
 /* A field with a suffix and no width is not cut short. */
 #define SQUEUE_FORMAT "--Format=State:|,StartTime:|,Partition:|,PreemptTime:|,Reason:|,Name:|,Command:|"
 enum { STATE, START, PARTITIONS, PREEMPTED_AT, REASON, CELLS };
-
-static void note(const struct submission *submission, const char *text)
-{
-    submission->observer.note(submission->observer.context, text);
-}
-
-static void report(const struct submission *submission, const struct incident *incident)
-{
-    submission->observer.incident(submission->observer.context, incident);
-}
 
 static bool is_due(int64_t moment)
 {
@@ -74,7 +64,7 @@ static void cancel_within(struct submission *submission, int64_t milliseconds)
 
 void submission_abort(struct submission *submission, const struct incident *incident)
 {
-    report(submission, incident);
+    observer_tell(&submission->observer, *incident);
     /* Should the controller be down, a job that starts later must not run unwatched. */
     if (!submission->began)
         submission_write_stop(submission, "kill");
@@ -115,8 +105,8 @@ static void take_reason(struct submission *submission, const char *reason, const
 
     const char *why = arena_printf(arena, "%s (%s)", row->meaning, reason);
     submission_set_waiting(submission, why);
-    note(submission, arena_printf(arena, "the job waits, since %s%s%s", why,
-                                  *start == '2' ? "; Slurm expects it to start at " : "", *start == '2' ? start : ""));
+    observer_note(&submission->observer, "the job waits, since %s%s%s", why,
+                  *start == '2' ? "; Slurm expects it to start at " : "", *start == '2' ? start : "");
 }
 
 static void take_state(struct submission *submission, const char *state, const char *detail)
@@ -124,7 +114,7 @@ static void take_state(struct submission *submission, const char *state, const c
     if (text_equal(state, submission->state))
         return;
     if (text_equal(state, "SUSPENDED"))
-        note(submission, "Slurm has suspended the job");
+        observer_note(&submission->observer, "Slurm has suspended the job");
     if (text_equal(state, "COMPLETING"))
         submission_hurry(submission);
     if (text_equal(state, "COMPLETED"))
@@ -157,13 +147,13 @@ static void take_squeue(struct arena *arena, struct submission *submission, cons
 
     if (!reply->ok && !strstr(reply->said, "Invalid job id")) {
         if (!submission->silent)
-            note(submission,
-                 arena_printf(arena, "Slurm does not answer; the job's logs are still followed: %s", reply->said));
+            observer_note(&submission->observer, "Slurm does not answer; the job's logs are still followed: %s",
+                          reply->said);
         submission->silent = true;
         return;
     }
     if (submission->silent)
-        note(submission, "Slurm answers again");
+        observer_note(&submission->observer, "Slurm answers again");
     submission->silent = false;
     submission->recognised = cells.count > 0;
     if (!submission->recognised) {
@@ -322,13 +312,13 @@ static void finish(struct submission *submission, bool confirmed)
 
     event_free(submission->tick);
     query_abandon(&submission->query);
-    if (!submission->ending && incident.cause)
-        report(submission, &incident);
+    if (!submission->ending)
+        observer_tell(&submission->observer, incident);
     if (!confirmed)
-        report(submission,
-               &(struct incident){"slurm-left-running",
-                                  .summary = arena_printf(arena, "Slurm did not confirm that job %s has ended",
-                                                          json_text_at(deployment, "job_id"))});
+        observer_tell(&submission->observer,
+                      (struct incident){"slurm-left-running",
+                                        .summary = arena_printf(arena, "Slurm did not confirm that job %s has ended",
+                                                                json_text_at(deployment, "job_id"))});
     json_put(deployment, "active", json_boolean(!confirmed));
     json_put_text(deployment, "waiting", NULL);
     /* The keeper has its own copies. */
@@ -377,5 +367,5 @@ void slurm_follow(struct submission *submission, struct event_base *loop)
 
     submission_hurry(submission);
     submission->tick = must_have(event_new(loop, -1, EV_PERSIST, on_tick, submission));
-    event_add(submission->tick, &(struct timeval){tick_ms / 1000, tick_ms % 1000 * 1000});
+    timer_arm(submission->tick, tick_ms);
 }

@@ -75,13 +75,12 @@ static void notice_edits(struct submission *submission)
         if (!was_edited(submission, i))
             continue;
         json_put(launch->deployment, "files_changed", json_true());
-        submission->observer.incident(
-            submission->observer.context,
-            &(struct incident){
-                "job-changed",
-                arena_printf(&arena, "%s has changed since the run was started", contents->files.items[i]),
-                .fix = "The job may not be the one that is recorded, so `gate` does not count this run.",
-                .passing = true});
+        observer_tell(&submission->observer,
+                      (struct incident){
+                          "job-changed",
+                          arena_printf(&arena, "%s has changed since the run was started", contents->files.items[i]),
+                          .fix = "The job may not be the one that is recorded, so `gate` does not count this run.",
+                          .passing = true});
         return;
     }
 }
@@ -105,9 +104,7 @@ static void add_machine(struct submission *submission, const char *text)
     json_put(submission->launch->deployment, "machines", json_from_strings(&machines));
     json_put_text(submission->launch->deployment, "step", submission->step);
     submission_set_waiting(submission, NULL);
-    submission->observer.note(
-        submission->observer.context,
-        arena_printf(submission->arena, "started on %s", strings_join(submission->arena, &machines, ", ")));
+    observer_note(&submission->observer, "started on %s", strings_join(submission->arena, &machines, ", "));
 }
 
 static void take_word(struct submission *submission, const char *key, const char *value)

@@ -55,10 +55,7 @@ static void settle_folders(struct arena *arena, struct launch *launch, struct fa
 
     if (job->mounts.count)
         strings_add(arena, &facts->ignored, "without an `image` the job sees the node's own files, not its `mounts`");
-    if (text_starts(job->outputs, "pvc:"))
-        strings_add(arena, &facts->ignored, "Slurm has no pvc:, so the outputs go to rocready's own store");
-    else if (job->outputs && !launch->resumed_from)
-        launch->outputs = path_join(arena, job->folder, job->outputs);
+    launch_outputs_here(arena, launch, facts);
     facts->nothing_to_resume = launch->resumed_from && folder_list(arena, launch->outputs).count == 0;
 }
 
@@ -167,11 +164,6 @@ static const char *render(struct arena *arena, const struct launch *launch, cons
     return script ? script : arena_printf(arena, "# %s\n", err.message);
 }
 
-static int fetch(const struct trace *trace, const char *folder, struct copy_totals *totals, struct error *err)
-{
-    return local_platform.fetch(trace, folder, totals, err);
-}
-
 const struct platform slurm_platform = {
     .name = "slurm",
     .adopts = true,
@@ -181,6 +173,6 @@ const struct platform slurm_platform = {
     .follow = slurm_follow,
     .stop = slurm_stop,
     .allocations = slurm_allocations,
-    .fetch = fetch,
+    .fetch = local_fetch,
     .remove = slurm_remove,
 };

@@ -7,8 +7,6 @@
 #include "job/slurm.h"
 #include "platform/platform.h"
 
-extern const struct platform slurm_platform;
-
 /* A launch's `settled`. All counts are for each node. */
 struct booking {
     struct slurm_settings settings;

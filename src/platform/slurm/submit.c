@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/env.h"
 #include "base/json.h"
-#include "base/path.h"
 #include "base/process.h"
 
 #include <fcntl.h>
@@ -25,14 +24,12 @@ static bool is_stale(const struct launch *launch, const char *variable)
 /* Slurm hands the submitter's variables on, and that is how the secrets travel. */
 static struct strings environment(struct arena *arena, const struct launch *launch)
 {
-    const struct strings *secrets = &launch->job->secrets;
     struct strings env = {0};
 
     for (size_t i = 0; i < launch->env->count; i++)
         if (!is_stale(launch, launch->env->items[i]))
             strings_add(arena, &env, launch->env->items[i]);
-    for (size_t i = 0; i < secrets->count; i++)
-        env_set(arena, &env, secrets->items[i], text_or(job_secret(launch->job, launch->env, secrets->items[i]), ""));
+    launch_add_secrets(arena, launch, &env);
     return env;
 }
 
@@ -118,11 +115,10 @@ static void report_refusal(struct submission *submission, const struct reply *re
     }
     if (partitions)
         incident.detail = arena_printf(arena, "%s; %s", incident.detail, partitions);
-    submission->observer.incident(submission->observer.context, &incident);
+    observer_tell(&submission->observer, incident);
     if (!gone)
-        submission->observer.incident(
-            submission->observer.context,
-            &(struct incident){"slurm-left-running", .summary = "the job may be in the queue all the same"});
+        observer_tell(&submission->observer,
+                      (struct incident){"slurm-left-running", .summary = "the job may be in the queue all the same"});
     set_active(submission, !gone);
 }
 
@@ -153,8 +149,7 @@ static int submit_batch(struct submission *submission, const struct attempt *att
         return fail(err, "sbatch failed");
     }
     json_put_text(launch->deployment, "cluster", text_after(strchr(last_line(reply.text), ';'), ";"));
-    submission->observer.note(submission->observer.context,
-                              arena_printf(arena, "submitted as Slurm job %s", submission->id));
+    observer_note(&submission->observer, "submitted as Slurm job %s", submission->id);
     return 0;
 }
 
@@ -169,8 +164,7 @@ static int start_step(struct submission *submission, struct error *err)
 
     if (output < 0 || fcntl(output, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) < 0)
         return fail_errno(err, "cannot lock %s", journal);
-    submission->observer.note(submission->observer.context, arena_printf(arena, "running as a step of Slurm job %s",
-                                                                         submission->booking->allocation));
+    observer_note(&submission->observer, "running as a step of Slurm job %s", submission->booking->allocation);
     return process_start(&command, output, &submission->script, err);
 }
 
@@ -208,7 +202,6 @@ struct submission *slurm_submit(struct arena *arena, const struct launch *launch
                                 const struct observer *observer, struct error *err)
 {
     const struct booking *booking = launch->settled;
-    const json_t *grace = json_object_get(json_object_get(attempt->plan, "timeouts"), "stop");
     size_t nodes = (size_t)job_nodes(launch->job);
     json_t *deployment = launch->deployment;
     struct submission *submission = ARENA_NEW(arena, struct submission);
@@ -223,7 +216,7 @@ struct submission *slurm_submit(struct arena *arena, const struct launch *launch
         .adopted = attempt->adopted,
         .recognised = !attempt->adopted,
         .seen_running = attempt->adopted && json_array_size(json_object_get(deployment, "machines")),
-        .grace_ms = (int64_t)(1000 * json_number_value(grace)),
+        .grace_ms = attempt_grace_ms(attempt),
         .offsets = arena_alloc(arena, nodes + 1, sizeof(off_t)),
         .machines = arena_alloc(arena, nodes, sizeof(char *)),
     };
