@@ -4,10 +4,16 @@ Standard library and torch only, Python 3.9 and later. Only checks.py and the mo
 and they run in a child that can be killed.
 """
 
+import os
 from typing import Any
 
-# The plan, a piece of evidence or a message between nodes. docs/architecture.md lists their keys.
+# The plan, a piece of evidence or a message between nodes. docs/architecture.md lists the kinds of evidence.
 Json = dict[str, Any]
+
+
+def from_plan(text: str) -> str:
+    """A path or an argument need not be UTF-8, so the plan has each of its bytes as one character."""
+    return os.fsdecode(text.encode("latin-1"))
 
 
 class Ending(Exception):  # noqa: N818 - success is an ending too

@@ -1,4 +1,4 @@
-"""What this node looks like: the files that the plan names, packed for src/machine/root.c to read."""
+"""What this node looks like: the files that the plan names, packed for src/machine/gathered.c to read."""
 
 from __future__ import annotations
 

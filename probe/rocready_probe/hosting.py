@@ -10,7 +10,7 @@ import sys
 import time
 from typing import NoReturn
 
-from . import Json
+from . import Json, from_plan
 from .log import Log
 from .loop import STOP_SIGNALS, Loop
 
@@ -48,7 +48,7 @@ def settle(plan: Json, folder: str) -> None:
         return
     if plan["of_image"]:  # an entry point expects the image's own working folder
         plan["workload_folder"] = os.getcwd()
-    start = os.path.join(folder, os.fsdecode(plan["start_in"].encode("latin-1")))
+    start = os.path.join(folder, from_plan(plan["start_in"]))
     os.makedirs(start, exist_ok=True)
     os.chdir(start)
     os.environ["PWD"] = start

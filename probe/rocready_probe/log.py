@@ -1,6 +1,6 @@
 """The log: the workload's output with secrets masked, and framed evidence between it.
 
-A frame is one write: `@rocready NONCE NODE ATTEMPT NUMBER PART/PARTS CRC PAYLOAD`. The checksum covers all
+A frame is one write: `@rocready NONCE NODE ATTEMPT NUMBER PART/PARTS CRC PAYLOAD;`. The checksum covers all
 that follows the nonce, less itself. src/run/frames.c reads them.
 """
 

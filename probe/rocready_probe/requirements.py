@@ -19,7 +19,7 @@ import venv
 from collections.abc import Iterator
 from typing import NoReturn
 
-from . import Ending, Json
+from . import Ending, Json, from_plan
 from .loop import Loop
 from .tree import Tree
 
@@ -71,7 +71,7 @@ def _pinned_install(pins: list[str]) -> Iterator[list[str]]:
 
 def install(plan: Json, loop: Loop, tree: Tree) -> None:
     pins = _pins(plan["requirements"]["pinned"])
-    path = os.fsdecode(plan["requirements"]["file"].encode("latin-1"))
+    path = from_plan(plan["requirements"]["file"])
     limit = plan["timeouts"]["install"]
     with _pinned_install(pins) as command:
         installer = tree.start([*command, "-r", path], dict(os.environ))

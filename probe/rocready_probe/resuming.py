@@ -8,17 +8,13 @@ import json
 import os
 from typing import Any
 
-from . import Json, checkpoints
+from . import Json, checkpoints, from_plan
 from .checkpoints import Checkpoint
 
 # A line for each run that started in a folder with checkpoints, naming them. Copying a folder loses its times.
 LEDGER = ".rocready-runs"
 # Every node reads these, and the others wait for it.
 MOST_OFFERED = 3
-
-
-def _text(planned: str) -> str:
-    return os.fsdecode(planned.encode("latin-1"))
 
 
 def _read_ledger(folder: str) -> list[Json]:
@@ -64,7 +60,7 @@ class Resumption:
         self._wanted = bool(self._plan["resumes"] or plan["attempt"] > 1)
         self._offered: dict[str, Checkpoint] = {}
         self._outcome: Json = {}
-        folder = _text(self._plan["folder"]) or os.environ.get("ROCREADY_OUTPUT", ".")
+        folder = from_plan(self._plan["folder"]) or os.environ.get("ROCREADY_OUTPUT", ".")
         self._folder = os.path.abspath(os.path.expanduser(folder))
         self._names = checkpoints.names_in(self._folder)
         if self._names and plan["node"] == 0 and plan["attempt"] == 1:
@@ -77,7 +73,7 @@ class Resumption:
 
     def _resumes_itself(self) -> bool:
         """Megatron has no option for it: it continues from whichever checkpoint it loads, unless it is fine-tuning."""
-        model = os.path.expanduser(_text(self._plan["continues"] or ""))
+        model = os.path.expanduser(from_plan(self._plan["continues"] or ""))
         return bool(self._plan["own"] or (model and os.path.exists(os.path.join(model, checkpoints.TRACKER))))
 
     def _examine(self, names: list[str]) -> dict[str, Checkpoint]:
@@ -125,7 +121,7 @@ class Resumption:
             further["no_load_rng"] = "true"
         # ms-swift would otherwise take the checkpoint for the reference model too.
         if self._plan["reference"] and (loader == "model" or "resume_only_model" in further):
-            further["ref_model"] = _text(self._plan["reference"])
+            further["ref_model"] = from_plan(self._plan["reference"])
         if self._plan["by_model"]:  # ms-swift names its folder after the model, which may now be the checkpoint
             further["output_dir"] = self._folder
         options = {loader: checkpoint.path} | ({} if checkpoint.form == "trainer" else {"finetune": "false"})

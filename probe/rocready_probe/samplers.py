@@ -53,14 +53,20 @@ def _repeat(pipe: int, device: str | None, sample: Callable[[], Json]) -> NoRetu
         time.sleep(1 - (time.monotonic() - first) % 1)
 
 
+def _address(domain: int, location: int) -> str:
+    """A location's last three bits are a PCI function on a virtual GPU, but a partition's number on a divided one."""
+    slot = f"{domain:04x}:{location >> 8:02x}:{location >> 3 & 31:02x}"
+    function = f"{slot}.{location & 7}"
+    return function if "DRIVER=amdgpu" in read_text(f"{PCI_DEVICES}/{function}/uevent").split() else f"{slot}.0"
+
+
 def open_devices() -> set[str]:
     """The PCI addresses of the GPUs that this node may use. A container's sysfs lists the host's others too."""
     found = set()
     for path in glob.glob(KFD_NODES + "/*/properties"):
         node = _numbers(path)
         if node.get("simd_count") and os.path.exists(f"/dev/dri/renderD{node.get('drm_render_minor')}"):
-            place = node.get("location_id", 0)  # its last three bits are a partition's number
-            found.add(f"{node.get('domain', 0):04x}:{place >> 8:02x}:{place >> 3 & 31:02x}.0")
+            found.add(_address(node.get("domain", 0), node.get("location_id", 0)))
     return found
 
 

@@ -9,7 +9,7 @@ import subprocess
 import time
 from typing import TYPE_CHECKING, NoReturn
 
-from . import Ending, Json
+from . import Ending, Json, from_plan
 from .checker import Checker
 from .diary import Diary
 from .figures import Figures
@@ -120,7 +120,7 @@ class Supervisor:
     def _run_workload(self) -> Ending:
         """Returns how it succeeded."""
         service = self._prepare_service()
-        command = [os.fsdecode(word.encode("latin-1")) for word in self._plan["command"]]
+        command = [from_plan(word) for word in self._plan["command"]]
         # A platform may name the outputs by a template, which it fills in only in a variable.
         command = [os.environ["ROCREADY_OUTPUT"] if word == self._plan.get("output_word") else word for word in command]
         if self._plan.get("swift"):

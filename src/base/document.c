@@ -4,8 +4,6 @@
 #include "base/json.h"
 #include "base/utf8.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>

@@ -1,5 +1,5 @@
 /*
- * An HTTP client. libcurl is loaded when the first request is made, so no other command pays for it or needs it.
+ * An HTTP client. libcurl is loaded when the first client is made, so no other command pays for it or needs it.
  * Redirects are never followed: a header that holds a key would go with them. Compressed answers are unpacked.
  */
 #pragma once

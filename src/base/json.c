@@ -4,7 +4,6 @@
 #include "base/utf8.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 json_t *json_from_text(const char *text)
 {

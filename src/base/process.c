@@ -12,7 +12,6 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -35,13 +34,17 @@ char *process_find(struct arena *arena, const char *name, const struct strings *
     return NULL;
 }
 
+static char **variables_of(const struct command *command)
+{
+    static char *none[] = {NULL};
+    return command->env->count ? (char **)command->env->items : none;
+}
+
 int process_start_with(const struct command *command, const struct child_streams *streams, pid_t *pid,
                        struct error *err)
 {
     const int given[] = {streams->input, streams->output, streams->errors};
     short session = streams->shares_terminal ? 0 : POSIX_SPAWN_SETSID;
-    static const char *const no_variables[] = {NULL};
-    const char *const *env = command->env->count ? command->env->items : no_variables;
     const char *program = command->argv.items[0];
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -63,9 +66,9 @@ int process_start_with(const struct command *command, const struct child_streams
     posix_spawnattr_setsigdefault(&attributes, &signals);
     posix_spawnattr_setflags(&attributes, (short)(session | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF));
 
-    int code = unprepared
-                   ? ENOMEM
-                   : posix_spawn(pid, program, &actions, &attributes, (char **)command->argv.items, (char **)env);
+    int code = unprepared ? ENOMEM
+                          : posix_spawn(pid, program, &actions, &attributes, (char **)command->argv.items,
+                                        variables_of(command));
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     errno = code;
@@ -80,7 +83,6 @@ int process_start(const struct command *command, int output, pid_t *pid, struct 
 
 static void become(const struct command *command, const struct tie *tie, pid_t parent)
 {
-    static const char *const no_variables[] = {NULL};
     sigset_t none;
 
     for (int number = 1; number < NSIG; number++)
@@ -94,8 +96,7 @@ static void become(const struct command *command, const struct tie *tie, pid_t p
             return;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    execve(command->argv.items[0], (char **)command->argv.items,
-           (char **)(command->env->count ? command->env->items : no_variables));
+    execve(command->argv.items[0], (char **)command->argv.items, variables_of(command));
 }
 
 /* posix_spawn() cannot arrange this. */

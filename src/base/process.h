@@ -37,7 +37,7 @@ struct tie {
     bool shares_terminal; /* it stays in this session and process group */
 };
 
-/* The same for a child that must not outlive this process. */
+/* Starts a child that must not outlive this process. The caller must reap it. */
 int process_start_tied(const struct command *command, const struct tie *tie, pid_t *pid, struct error *err);
 /* Collects standard output. It is an error to exit unsuccessfully, pass the limit or miss the deadline. */
 int process_capture(const struct command *command, int timeout_ms, struct buffer *out, struct error *err);

@@ -3,11 +3,12 @@
  * 350 KB that nothing here uses, so the linker sends those calls here (--wrap), and leaves the modules out. With a
  * SQLite that has no such calls, this does nothing.
  */
+#include "base/macros.h"
+
 #include <sqlite3.h>
 
-static int register_nothing(sqlite3 *db)
+static int register_nothing(UNUSED sqlite3 *db)
 {
-    (void)db;
     return SQLITE_OK;
 }
 

@@ -60,7 +60,7 @@ static void emit_value(yaml_emitter_t *emitter, json_t *value)
     } else if (json_is_string(value)) {
         emit_scalar(emitter, json_string_value(value), json_string_length(value), true);
     } else {
-        const char *text = json_to_text(&arena, value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+        const char *text = json_to_text(&arena, value, 0);
         emit_scalar(emitter, text, strlen(text), false);
     }
 }

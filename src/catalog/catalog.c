@@ -69,11 +69,6 @@ const char *catalog_about(struct arena *arena, const char *key)
     return text_field(arena, embedded_find("data/catalog.tsv")->text, key, '\t');
 }
 
-static bool row_is_integrated(const struct table *gpus, size_t row)
-{
-    return text_equal(table_cell(gpus, row, "kind"), "apu");
-}
-
 struct gpu_model catalog_gpu(const struct catalog *catalog, const char *pci_id, const char *revision)
 {
     const struct table *gpus = &catalog->gpus;
@@ -85,8 +80,9 @@ struct gpu_model catalog_gpu(const struct catalog *catalog, const char *pci_id, 
 
         const char *revisions = text_or(table_cell(gpus, row, "revision"), "*");
         const char *product = table_cell(gpus, row, "product");
-        struct gpu_model listed = {NULL, table_cell(gpus, row, "gfx"), row_is_integrated(gpus, row),
-                                   text_equal(table_cell(gpus, row, "kind"), "instinct"), row};
+        const char *kind = table_cell(gpus, row, "kind");
+        struct gpu_model listed = {NULL, table_cell(gpus, row, "gfx"), text_equal(kind, "apu"),
+                                   text_equal(kind, "instinct"), row};
 
         if (revision && strlen(revision) == 2 && strstr(revisions, revision)) {
             listed.product = product;
@@ -150,10 +146,7 @@ const char *catalog_gfx_of_product(const struct catalog *catalog, const char *wo
 
 bool catalog_gfx_is_integrated(const struct catalog *catalog, const char *gfx)
 {
-    for (size_t row = 0; gfx && row < catalog->gpus.count; row++)
-        if (text_equal(table_cell(&catalog->gpus, row, "gfx"), gfx))
-            return row_is_integrated(&catalog->gpus, row);
-    return false;
+    return text_equal(table_lookup(&catalog->gpus, "gfx", gfx, "kind"), "apu");
 }
 
 static char *without_last_number(struct arena *arena, const char *version)
@@ -193,18 +186,12 @@ bool in_series(const char *version, const char *series)
 
 const char *catalog_threshold(const struct catalog *catalog, const char *name)
 {
-    for (size_t row = 0; row < catalog->thresholds.count; row++)
-        if (text_equal(table_cell(&catalog->thresholds, row, "name"), name))
-            return table_cell(&catalog->thresholds, row, "value");
-    return NULL;
+    return table_lookup(&catalog->thresholds, "name", name, "value");
 }
 
 const char *catalog_cause(const struct catalog *catalog, const char *cause, const char *column)
 {
-    for (size_t row = 0; row < catalog->causes.count; row++)
-        if (text_equal(table_cell(&catalog->causes, row, "cause"), cause))
-            return table_cell(&catalog->causes, row, column);
-    return NULL;
+    return table_lookup(&catalog->causes, "cause", cause, column);
 }
 
 const char *catalog_fix(const struct catalog *catalog, const char *cause, unsigned places)

@@ -9,10 +9,7 @@ enum { MOST_STEPS = 20 };
 
 const char *driver_release(const struct catalog *catalog, const char *module)
 {
-    for (size_t row = 0; module && row < catalog->releases.count; row++)
-        if (text_equal(table_cell(&catalog->releases, row, "module"), module))
-            return table_cell(&catalog->releases, row, "driver");
-    return NULL;
+    return table_lookup(&catalog->releases, "module", module, "driver");
 }
 
 /* A module that the table lacks is of no later release than the next one that it has. */

@@ -10,8 +10,7 @@ struct search {
     const struct builds *builds;
 };
 
-/* An image whose ROCm is pip packages has the targets of AMD's wheels. Of any other, only what AMD supports is known.
- */
+/* An image with ROCm from pip has the targets of AMD's wheels. Of any other, only what AMD supports is known. */
 static struct listed_image describe(const struct search *search, size_t row)
 {
     const struct table *wheels = &search->builds->wheels;

@@ -1,7 +1,5 @@
 #include "catalog/table.h"
 
-#include <string.h>
-
 static size_t column_number(const struct strings *columns, const char *name)
 {
     size_t number = 0;
@@ -108,4 +106,12 @@ const char *table_cell(const struct table *table, size_t row, const char *column
 bool table_cell_is_inferred(const struct table *table, size_t row, const char *column)
 {
     return *raw_cell(table, row, column) == '~';
+}
+
+const char *table_lookup(const struct table *table, const char *key_column, const char *key, const char *column)
+{
+    for (size_t row = 0; key && row < table->count; row++)
+        if (text_equal(table_cell(table, row, key_column), key))
+            return table_cell(table, row, column);
+    return NULL;
 }

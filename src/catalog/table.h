@@ -25,3 +25,5 @@ int table_add(struct arena *arena, struct table *table, const char *name, const 
 /* NULL if the cell is empty. The mark of inference is left out. */
 const char *table_cell(const struct table *table, size_t row, const char *column);
 bool table_cell_is_inferred(const struct table *table, size_t row, const char *column);
+/* A cell of the first row that has `key` in `key_column`. NULL if no row has, or `key` is NULL. */
+const char *table_lookup(const struct table *table, const char *key_column, const char *key, const char *column);

@@ -21,10 +21,7 @@ const char *const *catalog_elf_names(struct arena *arena, const struct catalog *
 
 const char *catalog_target(const struct catalog *catalog, const char *gfx, const char *column)
 {
-    for (size_t row = 0; row < catalog->targets.count; row++)
-        if (text_equal(table_cell(&catalog->targets, row, "gfx"), gfx))
-            return table_cell(&catalog->targets, row, column);
-    return NULL;
+    return table_lookup(&catalog->targets, "gfx", gfx, column);
 }
 
 struct strings catalog_pack_members(struct arena *arena, const struct catalog *catalog, const char *pack)

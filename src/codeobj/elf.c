@@ -2,7 +2,6 @@
 #include "codeobj/formats.h"
 
 #include <elf.h>
-#include <string.h>
 
 enum { MACHINE_AMDGPU = 224, CODE_OBJECT_V3 = 1, MOST_SECTIONS = 1 << 22, HEADERS_AT_ONCE = 64, LONGEST_NAME = 160 };
 

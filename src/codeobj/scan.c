@@ -12,8 +12,7 @@ enum { DEEPEST_FOLDER = 64 };
 
 #define IMAGES_FOLDER "/aotriton.images/"
 
-/* A site folder or a wheel on the way holds packages. Without one, the root is taken to be a package, or to hold them.
- */
+/* A site folder or a wheel on the way holds packages. Without one, the root is a package, or holds them. */
 static const char *package_of(const struct scan *scan, const char *path, const char *below)
 {
     const char *start = scan->root_is_package ? NULL : below;

@@ -34,7 +34,8 @@ static int fail_wheel(const struct wheel *wheel, struct error *err)
 
 static int open_scratch(struct wheel *wheel, struct error *err)
 {
-    const char *folder = text_or(secure_getenv("TMPDIR"), "/var/tmp");
+    const char *chosen = secure_getenv("TMPDIR");
+    const char *folder = chosen && *chosen ? chosen : "/var/tmp";
 
     if (wheel->scratch < 0)
         wheel->scratch = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);

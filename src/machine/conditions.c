@@ -55,14 +55,12 @@ static struct gpu_conditions read_gpu(struct arena *arena, const struct root *id
 {
     cleanup_arena struct arena scratch = {0};
     const char *folder = pci_folder(&scratch, gpu->pci_address);
-    struct strings hwmon = root_list(&scratch, loaded, arena_printf(&scratch, "%s/hwmon", folder));
     struct strings ancestry = pci_ancestry(&scratch, loaded, gpu->pci_address);
-    const char *default_cap = arena_printf(&scratch, "hwmon/%s/power1_cap_default", hwmon.count ? hwmon.items[0] : "");
     struct gpu_conditions conditions = {
         .idle = sensors_read(arena, idle, gpu),
         .loaded = sensors_read(arena, loaded, gpu),
         .top_shader_clock = top_level(&scratch, root_text(&scratch, loaded, folder, "pp_dpm_sclk")),
-        .default_power_cap = parse_number(root_text(&scratch, loaded, folder, default_cap), 10),
+        .default_power_cap = gpu_default_power_cap(loaded, gpu),
         .root_port = ancestry.count > 2 ? arena_strdup(arena, ancestry.items[1]) : NULL,
         .cpus = root_label(arena, loaded, folder, "local_cpulist"),
     };
@@ -73,7 +71,7 @@ static struct gpu_conditions read_gpu(struct arena *arena, const struct root *id
 
 static struct number meminfo_bytes(struct arena *arena, const char *meminfo, const char *key)
 {
-    return parse_size(text_or(text_field(arena, text_or(meminfo, ""), key, ':'), ""));
+    return parse_size(text_or(text_field(arena, meminfo, key, ':'), ""));
 }
 
 const struct conditions *conditions_read(struct arena *arena, const struct root *idle, const struct root *loaded,

@@ -203,8 +203,7 @@ static void read_pci_device(const struct finder *finder, const char *address, si
     describe(finder, gpu);
 }
 
-/* A GPU that KFD lists without an address is the one that amdgpu drives and KFD seems not to list, if there is one of
- * each. */
+/* A lone GPU that KFD lists without an address is the lone one that amdgpu drives and KFD seems not to list. */
 static void pair_strays(const struct finder *finder, size_t kfd_gpus)
 {
     struct machine *machine = finder->machine;

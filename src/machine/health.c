@@ -25,15 +25,6 @@ static void read_links(struct arena *arena, const struct root *root, const struc
                 health->xgmi_weights[i] = number_of(link->weight.value);
 }
 
-static struct number read_default_power_cap(struct arena *arena, const struct root *root, const char *device)
-{
-    const char *parent = arena_printf(arena, "%s/hwmon", device);
-    struct strings names = root_list(arena, root, parent);
-    const char *name = names.count ? arena_printf(arena, "%s/power1_cap_default", names.items[0]) : NULL;
-
-    return number_within(parse_number(name ? root_text(arena, root, parent, name) : NULL, 10), 1, INT64_MAX / 100);
-}
-
 static struct gpu_health read_device(struct arena *arena, const struct root *root, const struct machine *machine,
                                      const struct gpu *gpu)
 {
@@ -44,7 +35,7 @@ static struct gpu_health read_device(struct arena *arena, const struct root *roo
     if (!health.sensors.hung_reads)
         health.ecc = ecc_read(arena, root, gpu);
     if (health.sensors.power_cap.known)
-        health.default_power_cap = read_default_power_cap(&scratch, root, folder);
+        health.default_power_cap = gpu_default_power_cap(root, gpu);
     health.iommu_domain = root_label(arena, root, folder, "iommu_group/type");
     if (gpu->kfd_node.known)
         read_links(arena, root, machine, gpu, &health);

@@ -26,8 +26,7 @@ const struct machine *machine_read(struct arena *arena, const struct root *root,
     machine->variables = manifest_variables(arena, env);
     gpus_find(arena, root, catalog, machine);
     place_find(root, env, machine);
-    /* A tree with a container's mark and its driver was not cut down to sysfs, so it has no nodes because there are
-     * none. */
+    /* A tree with a container's mark and a driver was not cut down to sysfs, so the nodes that it lacks are absent. */
     machine->saw_dev |= machine->container && machine->driver_version;
     visibility_apply(machine, env);
     return machine;

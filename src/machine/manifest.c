@@ -200,6 +200,11 @@ const struct excerpt *manifest_excerpt(const char *path)
     return NULL;
 }
 
+const char *manifest_read_excerpt(struct arena *arena, const struct root *root, const char *path)
+{
+    return root_excerpt(arena, root, path, manifest_excerpt(path));
+}
+
 struct strings manifest_variables(struct arena *arena, const struct strings *env)
 {
     struct strings kept = {0};

@@ -29,5 +29,7 @@ extern const char *const machine_variables[];
 bool manifest_allows(const struct gathered_file *file, bool identifying);
 /* The part of this file that may be kept, or NULL for all of it. `path` may be a pattern of the manifest. */
 const struct excerpt *manifest_excerpt(const char *path);
-/* Those of these variables that bear on GPUs, and that those which tell the place are set. None holds a secret. */
+/* Reads that part, as root_excerpt() does, of a file that has one. */
+const char *manifest_read_excerpt(struct arena *arena, const struct root *root, const char *path);
+/* Those of these variables that bear on GPUs; and those that tell the place, as "set". None holds a secret. */
 struct strings manifest_variables(struct arena *arena, const struct strings *env);

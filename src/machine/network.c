@@ -13,7 +13,7 @@ enum { FIRST_GIDS = 10 };
 /* sysfs shows the network of whoever mounted it, and procfs that of the reader. */
 static struct strings read_interfaces(struct arena *arena, const struct root *root)
 {
-    const char *table = root_excerpt(arena, root, "proc/net/dev", manifest_excerpt("proc/net/dev"));
+    const char *table = manifest_read_excerpt(arena, root, "proc/net/dev");
     struct strings lines = text_split(arena, table, '\n');
     struct strings names = root_list(arena, root, "sys/class/net");
 
@@ -28,7 +28,7 @@ static struct strings read_interfaces(struct arena *arena, const struct root *ro
 static enum gid_kind read_gid(struct arena *arena, const struct root *root, const char *port, int64_t index)
 {
     const char *path = arena_printf(arena, "%s/gids/%lld", port, (long long)index);
-    const char *zeros = root_excerpt(arena, root, path, manifest_excerpt(path));
+    const char *zeros = manifest_read_excerpt(arena, root, path);
     const char *type = root_text(arena, root, port, arena_printf(arena, "gid_attrs/types/%lld", (long long)index));
 
     if ((zeros && *zeros) || (!type && errno == EINVAL))

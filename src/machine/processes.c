@@ -134,12 +134,9 @@ struct gpu_processes processes_read_graphics(struct arena *arena, const struct r
         return found;
 
     struct strings pids = root_list(&scratch, root, "proc");
-    for (size_t i = 0; i < pids.count; i++) {
-        const char *pid = pids.items[i];
-
-        if (parse_number(pid, 10).known)
-            read_graphics_process(arena, root, machine, pid, &found);
-    }
+    for (size_t i = 0; i < pids.count; i++)
+        if (parse_number(pids.items[i], 10).known)
+            read_graphics_process(arena, root, machine, pids.items[i], &found);
     found.known = found.count > 0;
     return found;
 }

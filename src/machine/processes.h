@@ -21,8 +21,10 @@ struct gpu_processes {
 /* Those that compute, as PyTorch does. Everyone's are listed. */
 struct gpu_processes processes_read_compute(struct arena *arena, const struct root *root,
                                             const struct machine *machine);
-/* Those that hold memory, as a desktop does. It searches all of /proc, where only root sees everyone,
- * and so is not done where all the GPUs are Instinct ones, which cannot draw. */
+/*
+ * Those that hold memory, as a desktop does; only root sees everyone's. It searches all of /proc, so it is not done
+ * where all the GPUs are Instinct ones, which cannot draw.
+ */
 struct gpu_processes processes_read_graphics(struct arena *arena, const struct root *root,
                                              const struct machine *machine);
 

@@ -88,15 +88,22 @@ static void read_power(const struct folder *hwmon, struct sensors *sensors)
     sensors->power_cap = number_within(number_in(hwmon, "power1_cap", MOST_MICROWATTS), 1, MOST_MICROWATTS);
 }
 
+/* Its number differs from boot to boot. NULL if the device has none. */
+static const char *hwmon_folder(struct arena *arena, const struct root *root, const char *device)
+{
+    const char *parent = arena_printf(arena, "%s/hwmon", device);
+    struct strings names = root_list(arena, root, parent);
+
+    return names.count ? arena_printf(arena, "%s/%s", parent, names.items[0]) : NULL;
+}
+
 static void read_hwmon(const struct folder *device, struct sensors *sensors)
 {
-    const char *parent = arena_printf(device->arena, "%s/hwmon", device->path);
-    struct strings names = root_list(device->arena, device->root, parent);
     struct folder hwmon = *device;
 
-    if (names.count == 0)
+    hwmon.path = hwmon_folder(device->arena, device->root, device->path);
+    if (!hwmon.path)
         return;
-    hwmon.path = arena_printf(device->arena, "%s/%s", parent, names.items[0]);
 
     /* The driver fixes what each number means. */
     sensors->edge = number_in(&hwmon, "temp1_input", HOTTEST);
@@ -177,6 +184,15 @@ bool gpu_is_asleep(const struct root *root, const struct gpu *gpu)
 {
     cleanup_arena struct arena arena = {0};
     return means_asleep(root_text(&arena, root, pci_folder(&arena, gpu->pci_address), "power/runtime_status"));
+}
+
+struct number gpu_default_power_cap(const struct root *root, const struct gpu *gpu)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *hwmon = hwmon_folder(&arena, root, pci_folder(&arena, gpu->pci_address));
+    const char *text = hwmon ? root_text(&arena, root, hwmon, "power1_cap_default") : NULL;
+
+    return number_within(parse_number(text, 10), 1, MOST_MICROWATTS);
 }
 
 bool gpu_uses_gtt(const struct gpu *gpu, struct number gtt_total)

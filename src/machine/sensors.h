@@ -58,6 +58,8 @@ struct sensors {
 struct sensors sensors_read(struct arena *arena, const struct root *root, const struct gpu *gpu);
 /* Whether reading most of its files would wake it. */
 bool gpu_is_asleep(const struct root *root, const struct gpu *gpu);
+/* The cap that its maker set. Reading it may wake the GPU. */
+struct number gpu_default_power_cap(const struct root *root, const struct gpu *gpu);
 /* Whether its work is held in system memory, as an integrated GPU's is when the firmware has set little aside. */
 bool gpu_uses_gtt(const struct gpu *gpu, struct number gtt_total);
 /* Where the firmware only counts, works out what is throttling the GPU now. */

@@ -8,11 +8,6 @@
 #include <linux/capability.h>
 #include <string.h>
 
-static const char *excerpt_of(struct arena *arena, const struct root *root, const char *path)
-{
-    return root_excerpt(arena, root, path, manifest_excerpt(path));
-}
-
 static void read_distribution(struct arena *arena, const struct root *root, struct setup *setup)
 {
     const char *text = machine_os_release(arena, root);
@@ -29,7 +24,7 @@ static void read_shm(struct arena *arena, const struct root *root, struct setup 
     const char *mounts = NULL;
 
     for (size_t i = 0; i < COUNT_OF(tables) && !mounts; i++)
-        mounts = excerpt_of(arena, root, tables[i]);
+        mounts = manifest_read_excerpt(arena, root, tables[i]);
     setup->saw_mounts = mounts != NULL;
 
     struct strings lines = text_split(arena, mounts ? text_trim(arena, mounts) : NULL, '\n');
@@ -51,9 +46,11 @@ static const char *word_after(struct arena *arena, const char *text, const char 
 
 static void read_limits(struct arena *arena, const struct root *root, struct setup *setup)
 {
-    const char *memlock = word_after(arena, excerpt_of(arena, root, "proc/self/limits"), "Max locked memory");
-    struct number powers = parse_number(word_after(arena, excerpt_of(arena, root, "proc/self/status"), "CapEff:"), 16);
-    const char *users = excerpt_of(arena, root, "proc/self/uid_map");
+    const char *memlock =
+        word_after(arena, manifest_read_excerpt(arena, root, "proc/self/limits"), "Max locked memory");
+    struct number powers =
+        parse_number(word_after(arena, manifest_read_excerpt(arena, root, "proc/self/status"), "CapEff:"), 16);
+    const char *users = manifest_read_excerpt(arena, root, "proc/self/uid_map");
 
     setup->memlock_bytes = text_equal(memlock, "unlimited") ? number_of(INT64_MAX) : parse_number(memlock, 10);
     setup->memory_limit_bytes =
@@ -103,7 +100,7 @@ static struct strings find_blacklists(struct arena *arena, const struct root *ro
         for (size_t j = 0; j < names.count; j++) {
             const char *path = path_join(arena, folders[i], names.items[j]);
 
-            if (text_ends(path, ".conf") && blocks_amdgpu(arena, excerpt_of(arena, root, path)))
+            if (text_ends(path, ".conf") && blocks_amdgpu(arena, manifest_read_excerpt(arena, root, path)))
                 strings_add(arena, &found, path_join(arena, "/", path));
         }
     }
@@ -170,7 +167,7 @@ static struct wsl_setup read_wsl(struct arena *arena, const struct root *root)
 const struct setup *setup_read(struct arena *arena, const struct root *root, const struct machine *machine)
 {
     struct setup *setup = ARENA_NEW(arena, struct setup);
-    const char *boot_line = excerpt_of(arena, root, "proc/cmdline");
+    const char *boot_line = manifest_read_excerpt(arena, root, "proc/cmdline");
 
     read_distribution(arena, root, setup);
     setup->saw_boot_line = boot_line != NULL;
@@ -194,7 +191,7 @@ const struct setup *setup_read(struct arena *arena, const struct root *root, con
 /* A record is "PRIORITY,NUMBER,TIME,FLAGS;TEXT". Lines that start with a space are its attributes. */
 struct kernel_log kernel_log_read(struct arena *arena, const struct root *root)
 {
-    const char *text = excerpt_of(arena, root, "dev/kmsg");
+    const char *text = manifest_read_excerpt(arena, root, "dev/kmsg");
 
     if (!text)
         return (struct kernel_log){.refusal = errno};

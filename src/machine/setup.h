@@ -1,5 +1,4 @@
-/* How the system around the GPUs is set up: the kernel's settings, and the limits that a job started here would have.
- */
+/* The system around the GPUs: the kernel's settings, and the limits that a job started here would have. */
 #pragma once
 
 #include "machine/network.h"

@@ -189,5 +189,12 @@ def test_a_container_samples_only_the_devices_that_it_was_given(tmp_path, probe,
     machine = Machine(tmp_path, MI300X, MI300X, partitions=2)
     given = types.SimpleNamespace(exists=lambda path: path == "/dev/dri/renderD131")
     monkeypatch.setattr(probe.samplers, "KFD_NODES", str(tmp_path / NODES))
+    monkeypatch.setattr(probe.samplers, "PCI_DEVICES", str(tmp_path / "sys/bus/pci/devices"))
     monkeypatch.setattr(probe.samplers, "os", types.SimpleNamespace(path=given))
     assert probe.samplers.open_devices() == {machine.address(1)}
+
+    # Function 1 is its own GPU only if amdgpu drives it, as it does a virtual one.
+    machine.add_pci("0000:11:00.1", 0x040300, "1002:AB30", "snd_hda_intel")
+    assert probe.samplers.open_devices() == {"0000:11:00.0"}
+    machine.add_pci("0000:11:00.1", 0x120000, "1002:74B5", "amdgpu")
+    assert probe.samplers.open_devices() == {"0000:11:00.1"}

@@ -368,6 +368,12 @@ def test_a_damaged_file_is_named_and_the_rest_are_read(rocready, inspect, damage
     assert together.json["findings"][0]["evidence"][0].startswith("site/bad.so: ")
 
 
+def test_an_empty_tmpdir_counts_as_unset(rocready, inspect):
+    rocready.write("one.whl", wheel({"a.so": library(TWO)}))
+    rocready.env["TMPDIR"] = ""
+    assert listed(inspect("one.whl")) == {"one.whl/a.so": "gfx90a:xnack- gfx1100"}
+
+
 def test_damaged_wheels(rocready, inspect):
     rocready.write("cut.whl", wheel(ENVIRONMENT)[:-100])
     assert inspect("cut.whl").json["error"].startswith("cut.whl: it is not a whole wheel")
