@@ -21,17 +21,11 @@ static const char *variable(const struct finder *finder, const char *name)
 static const char *on_this_machine(const struct finder *finder, const char *path)
 {
     struct arena *arena = finder->arena;
-    const struct strings *mounts = &finder->job->mounts;
+    const char *mounted = *path == '/' ? job_through_mounts(arena, finder->job, path) : NULL;
 
     if (text_starts(path, "~/"))
         return path_join(arena, text_or(env_get(finder->env, "HOME"), "/"), path + 2);
-    for (size_t i = 0; *path == '/' && i < mounts->count; i++) {
-        const char *rest = path_within(path, env_name(arena, mounts->items[i]));
-
-        if (rest)
-            return path_join(arena, path_join(arena, finder->job->folder, env_value(mounts->items[i])), rest);
-    }
-    return path_join(arena, finder->job->workdir, path);
+    return mounted ? path_join(arena, finder->job->folder, mounted) : path_join(arena, finder->job->workdir, path);
 }
 
 static const char *folder_in(const struct finder *finder, const char *name, const char *fallback)

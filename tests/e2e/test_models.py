@@ -41,6 +41,15 @@ def test_a_config_is_found_in_a_folder_or_a_hubs_cache(rocready, folder, env):
     assert error["evidence"][-1] == f"the shape is that of acme/m-1.5, from {path}"
 
 
+@pytest.mark.parametrize("mounts", ["{/data: all, /data/m: own}", "{/data/m/: own, /data: all}"])
+def test_a_config_is_found_through_the_innermost_mount(rocready, mounts):
+    rocready.write("all/m/config.json", "hidden by the other mount")
+    path = rocready.write("own/config.json", SHAPE)
+    job = job_text(recipe(model="/data/m", tp=2)) + f"mounts: {mounts}\n"
+    (error,) = rocready.job(job, "--dry-run", "--cpu", "--on", "docker").errors
+    assert error["evidence"][-1] == f"the shape is that of /data/m, from {path}"
+
+
 def test_a_config_that_is_not_json_is_named(rocready):
     rocready.write("m/config.json", '{\n"hidden_size": }')
     result = rocready.job(job_text(recipe(model="m")), "--dry-run", "--on", "kubeflow")

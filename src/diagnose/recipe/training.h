@@ -66,7 +66,6 @@ enum setting {
 /* A set of settings. */
 #define SET(setting) (UINT64_C(1) << (setting))
 #define SET_RANGE(first, last) (SET((last) + 1) - SET(first))
-#define ALL_SETTINGS SET_RANGE(0, SETTING_COUNT - 1)
 
 enum { RECOMPUTE_NONE, RECOMPUTE_SELECTIVE, RECOMPUTE_FULL };
 enum { METHOD_UNIFORM = 1, METHOD_BLOCK };
@@ -77,7 +76,7 @@ enum { ZERO_0 = 1, ZERO_1, ZERO_2, ZERO_3, ZERO_2_OFFLOAD, ZERO_3_OFFLOAD, ZERO_
 enum { WHOLE_SHARE = 1000 };
 enum { LARGEST_SETTING = INT32_MAX };
 
-/* What is kept for each parameter, and how; memory.c reads it. */
+/* What is kept for each parameter, and how; storage.c fills it in. */
 struct storage {
     const char *unknown; /* why memory cannot be reckoned, or NULL */
     const char *doubt;   /* why even the floor is a guess, or NULL */
