@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/units.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -76,15 +77,26 @@ static const char *netrc_word(struct arena *arena, const char *text, size_t leng
     return !*word || strpbrk(word, " \t\n\\#") ? arena_printf(arena, "\"%s\"", word) : word;
 }
 
+/* pip and uv look a host up in lower case. An IPv6 address has its brackets for uv, and none for pip. */
+static const char *netrc_entries(struct arena *arena, const char *start, const char *login)
+{
+    bool bracketed = *start == '[';
+    char *host = arena_copy(arena, start + bracketed, strcspn(start + bracketed, bracketed ? "]" : ":/"));
+
+    for (char *at = host; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    const char *entry = arena_printf(arena, "machine %s %s\n", host, login);
+    return bracketed ? arena_printf(arena, "%smachine [%s] %s\n", entry, host, login) : entry;
+}
+
 int login_open(struct arena *arena, const char *url, struct strings *env, struct error *err)
 {
     const char *credentials = url_credentials(arena, url);
-    const char *host = authority(url) + strlen(credentials) + 1;
     size_t name_length = strcspn(credentials, ":");
     const char *password = credentials + name_length + (credentials[name_length] == ':');
-    const char *text =
-        arena_printf(arena, "machine %.*s login %s password %s\n", (int)strcspn(host, ":/"), host,
-                     netrc_word(arena, credentials, name_length), netrc_word(arena, password, strlen(password)));
+    const char *login = arena_printf(arena, "login %s password %s", netrc_word(arena, credentials, name_length),
+                                     netrc_word(arena, password, strlen(password)));
+    const char *text = netrc_entries(arena, authority(url) + strlen(credentials) + 1, login);
     int fd = memfd_create("netrc", MFD_CLOEXEC);
 
     if (fd < 0 || fd_write_all(fd, text, strlen(text)) != strlen(text)) {

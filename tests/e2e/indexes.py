@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import re
+import socket
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -54,8 +55,10 @@ class Indexes(ThreadingHTTPServer):
 
     request_queue_size = 128  # uv opens many connections at once, and one that finds no room waits for a second
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, host="127.0.0.1"):
+        self.host = host
+        self.address_family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+        super().__init__((host.strip("[]"), 0), Handler)
         self.wheels = {}
         self.requests = []
         self.login = None
@@ -70,7 +73,7 @@ class Indexes(ThreadingHTTPServer):
         self.server_close()
 
     def url(self, index, user=""):
-        return f"http://{user}127.0.0.1:{self.server_port}/{index}/"
+        return f"http://{user}{self.host}:{self.server_port}/{index}/"
 
     def add(self, index, name, version, needs=(), files=None):
         stem = f"{name.replace('-', '_')}-{version}"

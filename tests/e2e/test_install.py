@@ -1,5 +1,6 @@
 """`install` and a job's requirements, with real pip and real uv, against indexes on loopback."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -177,6 +178,15 @@ def test_ctrl_c_undoes_it_and_credentials_are_never_shown(rocready, indexes, ins
     assert (result.status, result.json["installed"]) == (130, False)
     assert "hunter2" not in result.out + result.err
     assert contents(rocready.folder) == before
+
+
+@both_installers
+@pytest.mark.parametrize("host", ["[::1]", "LocalHost"])
+def test_a_login_reaches_the_index_however_its_host_is_spelt(rocready, indexes, installer, host):
+    need(host != "[::1]" or b" lo\n" in proc_file("self", "net/if_inet6"), "IPv6 on loopback")
+    with contextlib.closing(Indexes(host)) as private:
+        private.wheels, private.login = indexes.wheels, b"me:hunter2"
+        assert rocready(*words(private, installer=installer, user="me:hunter2@")).status == 0
 
 
 def crash(rocready, indexes, *command):
