@@ -58,11 +58,16 @@ static void check_launcher(const struct facts *facts, struct findings *out)
 /* What a command tells torchrun itself outranks what rocready tells it. */
 static struct number ranks_asked(struct arena *arena, const struct job *job)
 {
-    for (size_t i = 0; i < job->command.count; i++) {
-        const char *rest = text_after(text_replace(arena, job->command.items[i], "_", "-"), "--nproc-per-node");
+    struct strings words = {0};
+
+    strings_extend(arena, &words, &job->command);
+    if (words.count)
+        strings_extend(arena, &words, &job->args);
+    for (size_t i = 0; i < words.count; i++) {
+        const char *rest = text_after(text_replace(arena, words.items[i], "_", "-"), "--nproc-per-node");
 
         if (rest)
-            return parse_number(*rest ? text_after(rest, "=") : job->command.items[i + 1], 10);
+            return parse_number(*rest ? text_after(rest, "=") : words.items[i + 1], 10);
     }
     return parse_number(env_get(&job->env, "NPROC_PER_NODE"), 10);
 }

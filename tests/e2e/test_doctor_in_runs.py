@@ -38,6 +38,10 @@ def test_the_preflight_weighs_the_job(rocready, tmp_path):
     assert found("--gpus", "2", "-e", "GLOO_SOCKET_IFNAME=no0")[0] == "warning rccl-socket-interface"
     assert found("--gpus", "2", "--cpu", "-e", "GLOO_SOCKET_IFNAME=no0") == ["error rccl-socket-interface"]
     assert found("--gpus", "1", command=["env", "torchrun", "--nproc_per_node", "8"]) == ["warning duplicate-gpu"]
+    rocready.write("a.py", "")
+    for workload, expected in [("command: [env, torchrun]", ["warning duplicate-gpu"]), ("script: a.py", [])]:
+        rocready.write("job.yaml", f"{workload}\nargs: [--nproc-per-node=8]\ngpus: 1\n")
+        assert problems(rocready.run("--dry-run", "--root", machine.root)) == expected
 
 
 def test_a_plain_run_in_a_slurm_job_sees_the_gpus_that_it_was_given(rocready, tmp_path):
