@@ -60,7 +60,7 @@ def test_torchrun_s_ranks_are_bound_and_that_is_shown_and_recorded(rocready, mac
 def test_the_ranks_of_ms_swift_s_own_torchrun_are_bound(rocready, machine, swift_environment):
     """Each rank reports as it starts, and leaves before the minute that ms-swift takes to load."""
     rocready.write("hook/sitecustomize.py", f"import os\nif 'LOCAL_RANK' in os.environ:\n    {REPORT}; os._exit(0)")
-    words = ["--no-verify", "--force", "--python", swift_environment, "--", "swift", "sft", "--dataset", "none"]
+    words = ["--no-verify", "--force", "--gpus=2", "--python", swift_environment, "--", "swift", "sft", "--dataset=x"]
     result = rocready.run(*words, "--model", swift_environment / "model", env={"PYTHONPATH": "hook"})
     assert cpus_of(result) == [SECOND, FIRST]
 

@@ -277,7 +277,7 @@ def test_two_nodes_meet_over_the_hosts_network_and_a_failure_is_retried(user):
 
 
 def test_a_recipe_is_followed_and_continues_from_its_checkpoint(user):
-    assert_a_retry_continues(user, image=TORCH, platform="docker")
+    assert_a_retry_continues(user, image=TORCH, platform="docker", outputs="out")
 
 
 def test_requirements_install_for_a_user_who_may_not_write_to_the_image(user):

@@ -93,7 +93,7 @@ def test_strings_arrive_as_typed_and_secrets_come_from_the_cluster(rocready, pol
         log = rocready("logs", "--node", str(node), result.json["id"]).out
         assert shown(log) == (AWKWARD, AWKWARD)
         assert '"HF_TOKEN": "***"' in log
-        assert '"WANDB_API_KEY": "from-the-connection"' in log
+        assert '"WANDB_API_KEY": "***"' in log  # the connection's
         assert "init container" not in log
 
     assert "ignore the queue amd" in result.err
