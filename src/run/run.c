@@ -77,6 +77,18 @@ static bool can_be_forced(const struct findings *findings)
     return true;
 }
 
+static void judge_preflight(struct run *run)
+{
+    const struct launch *launch = &run->launch;
+
+    run->verdict = diagnose_preflight(&run->facts, &run->findings);
+    if (launch->dry_run && launch->resumed_from)
+        foresee_resuming(&run->facts, &run->findings);
+    run->forced = launch->force && can_be_forced(&run->findings) && findings_overrule(&run->findings);
+    if (run->forced)
+        run->verdict = VERDICT_UNKNOWN;
+}
+
 /* A dry run prints the same each time. */
 static void name_run(const struct runs *runs, const json_t *resumed, struct launch *launch)
 {
@@ -133,12 +145,7 @@ int run_prepare(const struct runs *runs, const char *platform, const struct laun
     steps_plan(arena, &run->facts);
     if (launch->job->kind == JOB_BENCH && bench_plan(runs, &run->facts, err) < 0)
         return -1;
-    run->verdict = diagnose_preflight(&run->facts, &run->findings);
-    if (launch->dry_run && launch->resumed_from)
-        foresee_resuming(&run->facts, &run->findings);
-    run->forced = launch->force && can_be_forced(&run->findings) && findings_overrule(&run->findings);
-    if (run->forced)
-        run->verdict = VERDICT_UNKNOWN;
+    judge_preflight(run);
     return 0;
 }
 
