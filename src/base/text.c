@@ -124,6 +124,15 @@ static char *copy_trimmed(struct arena *arena, const char *start, const char *en
     return arena_copy(arena, start, (size_t)(end - start));
 }
 
+char *text_lower(struct arena *arena, const char *text)
+{
+    char *lower = arena_strdup(arena, text);
+
+    for (char *at = lower; at && *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return lower;
+}
+
 char *text_trim(struct arena *arena, const char *text)
 {
     return copy_trimmed(arena, text, strchr(text, '\0'));

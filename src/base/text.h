@@ -39,6 +39,7 @@ unsigned text_lookup(const char *const *names, size_t count, const char *text, u
 const char *text_plural(long long count);
 
 char *text_trim(struct arena *arena, const char *text);
+char *text_lower(struct arena *arena, const char *text);
 /* Empty pieces are kept: "a,,b" has three. NULL has none. */
 struct strings text_split(struct arena *arena, const char *text, char separator);
 char *text_replace(struct arena *arena, const char *text, const char *old, const char *new);

@@ -4,7 +4,6 @@
 #include "base/file.h"
 #include "base/units.h"
 
-#include <ctype.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -81,11 +80,10 @@ static const char *netrc_word(struct arena *arena, const char *text, size_t leng
 static const char *netrc_entries(struct arena *arena, const char *start, const char *login)
 {
     bool bracketed = *start == '[';
-    char *host = arena_copy(arena, start + bracketed, strcspn(start + bracketed, bracketed ? "]" : ":/"));
-
-    for (char *at = host; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    const char *name = start + bracketed;
+    const char *host = text_lower(arena, arena_copy(arena, name, strcspn(name, bracketed ? "]" : ":/")));
     const char *entry = arena_printf(arena, "machine %s %s\n", host, login);
+
     return bracketed ? arena_printf(arena, "%smachine [%s] %s\n", entry, host, login) : entry;
 }
 

@@ -4,7 +4,6 @@
 #include "base/utf8.h"
 #include "report/gpu_columns.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #define AT(member) offsetof(struct gpu_row, member)
@@ -89,15 +88,6 @@ static void add_label(struct arena *arena, struct strings *labels, const char *n
         strings_add(arena, labels, arena_printf(arena, "%s=\"%s\"", name, escaped));
 }
 
-static const char *lower_case(struct arena *arena, const char *text)
-{
-    char *lower = arena_strdup(arena, text);
-
-    for (char *at = lower; at && *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return lower;
-}
-
 static const char *gpu_labels(struct arena *arena, const struct view *view, const struct gpu_row *row)
 {
     const struct gpu *gpu = &row->gpu;
@@ -109,8 +99,8 @@ static const char *gpu_labels(struct arena *arena, const struct view *view, cons
               gpu->smi_index.known ? arena_printf(arena, "%d", (int)gpu->smi_index.value)
                                    : arena_printf(arena, "unlisted-%d", (int)row->index.value));
     add_label(arena, &labels, "gpu_partition_id", arena_printf(arena, "%d", (int)gpu->partition.value));
-    add_label(arena, &labels, "gpu_compute_partition_type", lower_case(arena, row->sensors.compute_partition));
-    add_label(arena, &labels, "gpu_memory_partition_type", lower_case(arena, row->sensors.memory_partition));
+    add_label(arena, &labels, "gpu_compute_partition_type", text_lower(arena, row->sensors.compute_partition));
+    add_label(arena, &labels, "gpu_memory_partition_type", text_lower(arena, row->sensors.memory_partition));
     add_label(arena, &labels, "gpu_uuid", text_or(gpu->uuid, gpu->pci_address));
     add_label(arena, &labels, "card_model", text_or(board->part_number, gpu->pci_id));
     add_label(arena, &labels, "card_series", gpu->name);
