@@ -1,4 +1,4 @@
-/* The release. CMake reads it from here. */
+/* The release. CMake and pyproject.toml read it from here. */
 #pragma once
 
-#define ROCREADY_VERSION "0.1.0"
+#define ROCREADY_VERSION "0.2.0"
