@@ -7,6 +7,7 @@ import tarfile
 import pytest
 from harness import BINARY, PEERS, SHARED, Rocready, need, need_namespaces
 from ledgers import Recorded
+from limits import CAPS
 from machines import MI300X, Machine, enter, use_standin
 from patients import change
 from salad_cloud import Cloud
@@ -18,6 +19,12 @@ def rocready(tmp_path):
     program = Rocready(tmp_path)
     yield program
     program.close()
+
+
+@pytest.fixture
+def capped(rocready):
+    """Puts a cap on the program's memory and processor time."""
+    rocready.prefix = CAPS
 
 
 @pytest.fixture(scope="session")

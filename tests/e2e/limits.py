@@ -5,6 +5,7 @@ import json
 import re
 from typing import NamedTuple
 
+import pytest
 from harness import BINARY, PROJECT
 
 # The sanitizers reserve terabytes, and are slow.
@@ -66,6 +67,11 @@ def limit(short):
     return constants()[find(short)]
 
 
+def tries(*names):
+    """Gives the test the values of these limits."""
+    return pytest.mark.parametrize("most", [limit(names[0]) if len(names) == 1 else [*map(limit, names)]], ids=[""])
+
+
 def rows():
     for line in (PROJECT / "docs/limits.md").read_text().splitlines():
         cells = [cell.strip() for cell in line.strip("|").split("|")]
@@ -77,6 +83,12 @@ def rows():
                 file, _, name = word.rpartition(":") if ":" in word else (file, "", word)
                 named.append(find(f"{file}:{name}"))
             yield Row(cells[0], figures, named, cells[-2] == "yes")
+
+
+def sparse(path, size):
+    with open(path, "ab") as file:
+        file.truncate(size)
+    return path
 
 
 def complaint(result):
