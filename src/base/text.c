@@ -133,6 +133,20 @@ char *text_lower(struct arena *arena, const char *text)
     return lower;
 }
 
+char *text_slug(struct arena *arena, const char *text, size_t longest)
+{
+    char *slug = arena_strdup(arena, text);
+    size_t size = 0;
+
+    for (const unsigned char *at = (const unsigned char *)text; *at && size < longest; at++)
+        if (isascii(*at) && isalnum(*at))
+            slug[size++] = (char)tolower(*at);
+        else if (size && slug[size - 1] != '-')
+            slug[size++] = '-';
+    slug[size - (size && slug[size - 1] == '-')] = '\0';
+    return slug;
+}
+
 char *text_trim(struct arena *arena, const char *text)
 {
     return copy_trimmed(arena, text, strchr(text, '\0'));

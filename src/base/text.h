@@ -35,11 +35,14 @@ const char *text_or(const char *text, const char *fallback);
 /* The index of `text` in an array of names, or `fallback`. */
 #define TEXT_LOOKUP(names, text, fallback) text_lookup(names, COUNT_OF(names), text, fallback)
 unsigned text_lookup(const char *const *names, size_t count, const char *text, unsigned fallback);
+#define TEXT_AMONG(names, text) (TEXT_LOOKUP(names, text, COUNT_OF(names)) < COUNT_OF(names))
 /* "s", unless the count is one. */
 const char *text_plural(long long count);
 
 char *text_trim(struct arena *arena, const char *text);
 char *text_lower(struct arena *arena, const char *text);
+/* Its ASCII letters and digits in lower case, with one dash for all between them; of at most `longest` bytes. */
+char *text_slug(struct arena *arena, const char *text, size_t longest);
 /* Empty pieces are kept: "a,,b" has three. NULL has none. */
 struct strings text_split(struct arena *arena, const char *text, char separator);
 char *text_replace(struct arena *arena, const char *text, const char *old, const char *new);

@@ -3,7 +3,6 @@
 #include "base/json.h"
 #include "base/path.h"
 
-#include <limits.h>
 #include <string.h>
 #include <strings.h>
 
@@ -160,7 +159,7 @@ static bool is_familiar(struct arena *arena, const json_t *config, const json_t 
 {
     const char *family = text_or(json_text_at(text, "model_type"), text_or(json_text_at(config, "model_type"), ""));
 
-    return TEXT_LOOKUP(families, text_replace(arena, family, "_text", ""), UINT_MAX) != UINT_MAX &&
+    return TEXT_AMONG(families, text_replace(arena, family, "_text", "")) &&
            size_at(text, "decoder_sparse_step") <= 1 && size_at(text, "moe_layer_freq") <= 1;
 }
 

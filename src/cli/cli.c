@@ -111,7 +111,7 @@ static bool is_gpu_target(struct arena *arena, const char *target)
     const char *number = text_after(parts.items[0], "gfx");
 
     for (size_t i = 1; i < parts.count; i++)
-        if (TEXT_LOOKUP(features, parts.items[i], COUNT_OF(features)) == COUNT_OF(features))
+        if (!TEXT_AMONG(features, parts.items[i]))
             return false;
     return number && strlen(number) >= 3 && !number[strspn(number, "0123456789abcdef")];
 }

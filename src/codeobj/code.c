@@ -78,7 +78,7 @@ const char *target_of_entry(struct arena *arena, const char *id)
     static const char *const kinds[] = {"hip", "hipv4", "hcc"};
     struct strings parts = text_split(arena, id, '-');
 
-    if (parts.count < 4 || TEXT_LOOKUP(kinds, parts.items[0], COUNT_OF(kinds)) == COUNT_OF(kinds))
+    if (parts.count < 4 || !TEXT_AMONG(kinds, parts.items[0]))
         return NULL;
 
     size_t first = parts.count == 4 || text_starts(parts.items[4], "gfx") ? 4 : 5;

@@ -135,8 +135,7 @@ bool scan_by_name(struct scan *scan, const char *path)
                       pack ? arena_copy(&arena, pack, strcspn(pack, "/")) : NULL);
         return true;
     }
-    return add_tensile_file(scan, path) ||
-           TEXT_LOOKUP(texts, strrchr(path_name(path), '.'), COUNT_OF(texts)) < COUNT_OF(texts);
+    return add_tensile_file(scan, path) || TEXT_AMONG(texts, strrchr(path_name(path), '.'));
 }
 
 bool scan_wants_text(const struct scan *scan, const char *path)

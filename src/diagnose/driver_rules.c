@@ -124,7 +124,7 @@ static bool find_in_kernel_log(const struct subject *subject, struct findings *o
     if (subject->node->kernel_log.text)
         diagnose_kernel_log(subject->node->kernel_log.text, &logged);
     for (size_t i = 0; i < logged.count; i++) {
-        if (TEXT_LOOKUP(causes, logged.items[i]->cause, COUNT_OF(causes)) < COUNT_OF(causes)) {
+        if (TEXT_AMONG(causes, logged.items[i]->cause)) {
             logged.items[i]->fix = on_the_host(out, logged.items[i]->fix);
             findings_include(out, logged.items[i]);
             return true;

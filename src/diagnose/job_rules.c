@@ -5,8 +5,6 @@
 #include "base/path.h"
 #include "job/recipe_secrets.h"
 
-#include <limits.h>
-
 static void check_files(const struct facts *facts, struct findings *out)
 {
     for (size_t i = 0; i < facts->contents->problems.count; i++)
@@ -50,7 +48,7 @@ static void check_launcher(const struct facts *facts, struct findings *out)
     const struct strings *command = &facts->job->command;
 
     if (facts->verify && command->count > 1 && text_equal(command->items[1], "run") &&
-        TEXT_LOOKUP(managers, path_name(command->items[0]), UINT_MAX) != UINT_MAX)
+        TEXT_AMONG(managers, path_name(command->items[0])))
         findings_add(out, "unchecked-environment", "`%s run` may use another Python than the one that is checked",
                      command->items[0]);
 }

@@ -1,13 +1,12 @@
 #include "diagnose/polyaxon_status.h"
 
-#include <limits.h>
 #include <string.h>
 
 bool polyaxon_status_is_final(const struct polyaxon_status *status)
 {
     static const char *const names[] = {"succeeded", "failed", "stopped", "skipped", "upstream_failed", "done"};
 
-    return TEXT_LOOKUP(names, status->name, UINT_MAX) != UINT_MAX;
+    return TEXT_AMONG(names, status->name);
 }
 
 /* Kubernetes' word is in the reason or in the message, by the operator's version. */

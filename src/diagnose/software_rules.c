@@ -83,7 +83,7 @@ static void add_lesser(const struct subject *subject, struct finding *finding, s
     bool absent =
         !subject->has_job && text_equal(finding->cause, "gfx-not-compiled") && strstr(finding->summary, " has no ");
 
-    if (TEXT_LOOKUP(doubts, finding->cause, COUNT_OF(doubts)) < COUNT_OF(doubts))
+    if (TEXT_AMONG(doubts, finding->cause))
         findings_include(out, finding);
     else if (absent && strstr(finding->summary, "hipblaslt"))
         finding_cite(

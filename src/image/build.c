@@ -12,7 +12,6 @@
 #include "platform/image_choice.h"
 #include "platform/swift.h"
 
-#include <ctype.h>
 #include <string.h>
 
 struct building {
@@ -31,17 +30,8 @@ struct building {
 
 static const char *default_tag(struct arena *arena, const struct launch *launch)
 {
-    char *name = arena_strdup(arena, launch->job->name);
-    size_t length = 0;
-
-    for (const char *at = launch->job->name; *at && length < 100; at++)
-        if (isalnum((unsigned char)*at))
-            name[length++] = (char)tolower((unsigned char)*at);
-        else if (length && name[length - 1] != '-')
-            name[length++] = '-';
-    length -= length && name[length - 1] == '-';
-    name[length] = '\0';
-    return arena_printf(arena, "localhost/%s:%.12s", length ? name : "job", launch->contents->fingerprint);
+    const char *name = text_slug(arena, launch->job->name, 100);
+    return arena_printf(arena, "localhost/%s:%.12s", *name ? name : "job", launch->contents->fingerprint);
 }
 
 /* The containers that look into the images need nothing of the job but its image and its engine. */

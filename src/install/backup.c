@@ -24,8 +24,7 @@ static struct strings own_entries(struct arena *arena, const char *folder, const
     struct strings found = {0};
 
     for (size_t i = 0; i < names.count; i++)
-        if (TEXT_LOOKUP(own, names.items[i], COUNT_OF(own)) < COUNT_OF(own) ||
-            (is_new && text_equal(names.items[i], ".gitignore")))
+        if (TEXT_AMONG(own, names.items[i]) || (is_new && text_equal(names.items[i], ".gitignore")))
             strings_add(arena, &found, names.items[i]);
     return found;
 }

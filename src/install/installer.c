@@ -144,7 +144,7 @@ static struct strings inherited(const struct install *install, const struct inst
     for (size_t i = 0; i < install->env->count; i++) {
         const char *name = env_name(install->arena, install->env->items[i]);
 
-        if (!step->url || TEXT_LOOKUP(indexes, name, COUNT_OF(indexes)) == COUNT_OF(indexes))
+        if (!step->url || !TEXT_AMONG(indexes, name))
             strings_add(install->arena, &env, install->env->items[i]);
     }
     return env;

@@ -22,8 +22,7 @@ static bool is_made_of(const char *text, const char *characters)
 static int check_request(const struct install_request *request, struct error *err)
 {
     for (size_t i = 0; i < request->names.count; i++)
-        if (TEXT_LOOKUP(frameworks, request->names.items[i], COUNT_OF(frameworks)) == COUNT_OF(frameworks) &&
-            !text_equal(request->names.items[i], "jupyter"))
+        if (!TEXT_AMONG(frameworks, request->names.items[i]) && !text_equal(request->names.items[i], "jupyter"))
             return fail(err, "cannot install '%s': choose from torch, jax, tensorflow and jupyter",
                         request->names.items[i]);
     for (size_t i = 0; i < request->gfx.count; i++)

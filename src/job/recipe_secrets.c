@@ -22,7 +22,7 @@ bool recipe_is_credential(const char *option, const char *value)
 {
     static const char *const names[] = {"hub_token", "swanlab_token", "swanlab_secret", "swanlab_webhook_url"};
 
-    if (TEXT_LOOKUP(names, option, COUNT_OF(names)) == COUNT_OF(names))
+    if (!TEXT_AMONG(names, option))
         return !strpbrk(value, " \n") && secrets_holds_login(value);
     return *value && !text_equal(value, "None");
 }

@@ -16,7 +16,7 @@ static void adopt_variables(struct arena *arena, struct job *job, const struct s
 
     for (size_t i = 0; i < env->count; i++) {
         const char *name = env_name(arena, env->items[i]);
-        bool places = TEXT_LOOKUP(place_names, name, COUNT_OF(place_names)) < COUNT_OF(place_names);
+        bool places = TEXT_AMONG(place_names, name);
         bool from_shell = (inherits || strings_contain(&job->secrets, name)) && env_get(shell, name);
 
         if (!places && !from_shell && !env_get(&job->env, name))

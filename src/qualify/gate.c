@@ -12,7 +12,6 @@
 #include "record/portable.h"
 #include "record/proof.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -74,8 +73,7 @@ static const char *excuse_for(const struct gate *gate, const json_t *record)
     if (!record_is_of_workload(record) || record_is_rehearsal(record))
         return arena_printf(gate->arena, "it %s", record_flaw(record));
     /* A workload's own log can name these too, as when it asks for a GPU that the job did not. */
-    if (failure.before_workload &&
-        (TEXT_LOOKUP(never_tried, failure.cause, UINT_MAX) != UINT_MAX || cause_is_lack_of_machine(failure.cause)))
+    if (failure.before_workload && (TEXT_AMONG(never_tried, failure.cause) || cause_is_lack_of_machine(failure.cause)))
         return "it was not given what the job asks for";
     return fit_of(gate, record) == FIT_NO ? arena_printf(gate->arena, "it was not on %s", gate->job->gpu_model) : NULL;
 }

@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <ctype.h>
-#include <limits.h>
 #include <string.h>
 
 enum { DIGEST_DIGITS = 64, SHORTEST_BUILD = 7 };
@@ -45,7 +44,7 @@ static bool tag_is_version(struct arena *arena, const char *tag)
     for (size_t i = 0; i < words.count; i++) {
         const char *letters = arena_copy(arena, words.items[i], strcspn(words.items[i], DIGITS));
 
-        moves |= TEXT_LOOKUP(moving, letters, UINT_MAX) != UINT_MAX;
+        moves |= TEXT_AMONG(moving, letters);
         is_latest |= text_equal(letters, "latest");
         has_build |= names_a_build(&words, i);
     }

@@ -1,7 +1,5 @@
 #include "record/allocations.h"
 
-#include <limits.h>
-
 json_t *record_allocations(const json_t *record)
 {
     json_t *rows = json_object_get(record, "allocations");
@@ -32,7 +30,7 @@ bool cause_is_lack_of_machine(const char *cause)
 {
     static const char *const causes[] = {"k8s-scheduling", "k8s-quota",     "k8s-evicted",
                                          "no-capacity",    "replica-quota", "instance-interrupted"};
-    return TEXT_LOOKUP(causes, cause, UINT_MAX) != UINT_MAX;
+    return TEXT_AMONG(causes, cause);
 }
 
 static void add_success(struct arena *arena, const json_t *row, struct coverage *coverage)

@@ -4,7 +4,6 @@
 #include "base/utf8.h"
 
 #include <fnmatch.h>
-#include <limits.h>
 #include <string.h>
 
 enum { DIGEST_DIGITS = 64, LONGEST_QUOTE = 40 };
@@ -55,13 +54,13 @@ static bool is_time(const json_t *value)
 static bool is_ended_state(const json_t *value)
 {
     static const char *const states[] = {"finished", "stopped", "lost"};
-    return TEXT_LOOKUP(states, json_string_value(value), UINT_MAX) != UINT_MAX;
+    return TEXT_AMONG(states, json_string_value(value));
 }
 
 static bool is_verdict(const json_t *value)
 {
     static const char *const verdicts[] = {"pass", "rehearsed", "fail", "unknown"};
-    return TEXT_LOOKUP(verdicts, json_string_value(value), UINT_MAX) != UINT_MAX;
+    return TEXT_AMONG(verdicts, json_string_value(value));
 }
 
 static bool is_this_format(const json_t *value)

@@ -29,7 +29,7 @@ static bool has_reference_model(const struct recipe *recipe)
     static const char *const types[] = {"dpo", "kto", "ppo", "grpo"};
 
     return recipe->task == TASK_RLHF && trains_all_weights(recipe) &&
-           TEXT_LOOKUP(types, recipe_text(recipe, "rlhf_type", "dpo"), COUNT_OF(types)) < COUNT_OF(types);
+           TEXT_AMONG(types, recipe_text(recipe, "rlhf_type", "dpo"));
 }
 
 json_t *training_resume_plan(const struct launch *launch)

@@ -65,8 +65,7 @@ void stack_scan_essentials(const struct stack *stack, struct scan *scan)
         const char *path = path_join(scan->arena, site, name);
         struct error ignored;
 
-        if (text_starts(name, "_rocm_sdk_libraries") ||
-            TEXT_LOOKUP(companions, name, COUNT_OF(companions)) < COUNT_OF(companions))
+        if (text_starts(name, "_rocm_sdk_libraries") || TEXT_AMONG(companions, name))
             scan_package(path, scan);
         else if (text_starts(name, "flash_attn") && text_ends(name, ".so"))
             scan_path(scan, path, &ignored);

@@ -146,7 +146,7 @@ struct strings packages_of_triton(struct arena *arena, const struct strings *pac
     struct strings found = {0};
 
     for (size_t i = 0; i < packages->count; i++)
-        if (TEXT_LOOKUP(names, package_name(arena, packages->items[i]), COUNT_OF(names)) < COUNT_OF(names))
+        if (TEXT_AMONG(names, package_name(arena, packages->items[i])))
             strings_add(arena, &found, packages->items[i]);
     return found;
 }

@@ -179,7 +179,16 @@ TEST(folders_are_copied_and_removed_without_following_links)
     assert_false(file_exists(top));
 }
 
-RUN_TESTS(CASE(sizes), CASE(durations), CASE(numbers), CASE(lists_stay_terminated_as_they_grow), CASE(fields),
-          CASE(outside_text_is_made_harmless), CASE(paths), CASE(buffers_keep_their_limit),
-          CASE(packed_text_is_bounded), CASE(a_child_is_held_to_its_deadline_and_its_limit),
+TEST(names_become_slugs)
+{
+    assert_string_equal(text_slug(memory, " My_Job: caf\u00e9 #2!", 100), "my-job-caf-2");
+    assert_string_equal(text_slug(memory, "ab cd", 4), "ab-c");
+    assert_string_equal(text_slug(memory, "ab cd", 3), "ab");
+    assert_string_equal(text_slug(memory, "\u6a21\u578b", 100), "");
+}
+
+RUN_TESTS(CASE(names_become_slugs), CASE(sizes), CASE(durations), CASE(numbers),
+          CASE(lists_stay_terminated_as_they_grow), CASE(fields), CASE(outside_text_is_made_harmless), CASE(paths),
+          CASE(buffers_keep_their_limit), CASE(packed_text_is_bounded),
+          CASE(a_child_is_held_to_its_deadline_and_its_limit),
           CASE(folders_are_copied_and_removed_without_following_links))

@@ -4,7 +4,6 @@
 #include "base/env.h"
 #include "base/path.h"
 
-#include <limits.h>
 #include <string.h>
 
 static bool would_hide_system(const char *folder)
@@ -12,7 +11,7 @@ static bool would_hide_system(const char *folder)
     static const char *const system[] = {"/",    "/bin",  "/dev", "/etc", "/lib",     "/opt",
                                          "/run", "/proc", "/sys", "/usr", "/usr/bin", "/usr/local"};
 
-    return TEXT_LOOKUP(system, folder, UINT_MAX) != UINT_MAX;
+    return TEXT_AMONG(system, folder);
 }
 
 /* The first to claim a place keeps it. */

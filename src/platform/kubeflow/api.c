@@ -127,7 +127,7 @@ int kube_call(struct kube *kube, struct arena *arena, const struct kube_request 
     return 0;
 }
 
-json_t *kube_json(struct kube *kube, const struct kube_request *request, int *status, struct error *err)
+static json_t *kube_json(struct kube *kube, const struct kube_request *request, int *status, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
     struct http_answer answer;

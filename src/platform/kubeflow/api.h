@@ -55,11 +55,9 @@ void kube_close(struct kube **kube);
 int kube_call(struct kube *kube, struct arena *arena, const struct kube_request *request, struct http_answer *answer,
               struct error *err);
 /*
- * A new reference: the object in a 2xx answer. Anything else is NULL, with kube_refusal() as the error.
+ * Lends each item of a list to `each`, a page at a time. `path` may have a query. Fails as kube_object() does.
  * `status`, which may be NULL, is given the HTTP status, or 0 if no answer came.
  */
-json_t *kube_json(struct kube *kube, const struct kube_request *request, int *status, struct error *err);
-/* Lends each item of a list to `each`, a page at a time. `path` may have a query. Fails as kube_json() does. */
 int kube_list(struct kube *kube, const char *path, void (*each)(void *context, const json_t *item), void *context,
               int *status, struct error *err);
 
@@ -72,7 +70,7 @@ void kube_cancel(struct kube_transfer *transfer);
 /* The path of a list's first page, or of the one after `last_page`. NULL if there is none. */
 const char *kube_page_path(struct arena *arena, const char *path, const json_t *last_page);
 
-/* What kube_json() makes of an answer. */
+/* A new reference: the object in a 2xx answer. Anything else is NULL, with kube_refusal() as the error. */
 json_t *kube_object(const struct http_answer *answer, struct error *err);
 /* Why an answer is not a success, as a sentence: the message of its Status object, or else what there is to say. */
 const char *kube_refusal(struct arena *arena, const struct http_answer *answer);

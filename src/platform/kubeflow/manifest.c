@@ -23,18 +23,14 @@ enum {
 char *manifest_name(struct arena *arena, const struct launch *launch, int attempt)
 {
     const char *end = attempt > 1 ? arena_printf(arena, "%s-%d", launch->id, attempt) : launch->id;
-    char start[LONGEST_NAME] = "";
-    size_t size = 0;
+    const char *name = launch->job->name;
 
-    for (const char *at = launch->job->name; *at && size + strlen(end) + 1 < LONGEST_NAME; at++) {
-        unsigned char letter = (unsigned char)*at;
+    /* A Service's name starts with a letter. */
+    while (*name && !isalpha((unsigned char)*name))
+        name++;
 
-        if (isascii(letter) && (size ? isalnum(letter) : isalpha(letter)))
-            start[size++] = (char)tolower(letter);
-        else if (size && start[size - 1] != '-')
-            start[size++] = '-';
-    }
-    return arena_printf(arena, "%s%s%s", size ? start : "job", size && start[size - 1] == '-' ? "" : "-", end);
+    const char *start = text_slug(arena, name, LONGEST_NAME - strlen(end) - 1);
+    return arena_printf(arena, "%s-%s", *start ? start : "job", end);
 }
 
 static json_t *object(const struct launch *launch, const char *version, const char *kind, const char *name)

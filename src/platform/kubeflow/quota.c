@@ -25,7 +25,7 @@ static int64_t wanted_of(const struct surveyor *surveyor, const char *key)
             ? quantity_amount(json_object_get(json_object_get(surveyor_resources(surveyor), "limits"), resource))
             : pod_amount(surveyor->pod, resource);
 
-    if (TEXT_LOOKUP(made_once, resource, COUNT_OF(made_once)) < COUNT_OF(made_once))
+    if (TEXT_AMONG(made_once, resource))
         return AMOUNT_UNIT;
     if (text_equal(resource, "secrets"))
         return surveyor_makes_secret(surveyor) ? AMOUNT_UNIT : 0;

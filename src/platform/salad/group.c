@@ -5,7 +5,6 @@
 #include "base/json.h"
 #include "base/utf8.h"
 
-#include <ctype.h>
 #include <string.h>
 
 /* Where a dry run has a class's name, and may not ask for its id. No class has this one. */
@@ -15,18 +14,10 @@ enum { LONGEST_VALUE = 1000, LONGEST_LABEL = 24 };
 
 const char *salad_group_name(struct arena *arena, const struct launch *launch, int attempt, int try)
 {
-    char label[LONGEST_LABEL + 2] = {0};
-    size_t size = 0;
+    const char *label = text_slug(arena, launch->job->name, LONGEST_LABEL);
 
-    for (const unsigned char *at = (const unsigned char *)launch->job->name; *at && size < LONGEST_LABEL; at++)
-        if (*at < 128 && isalnum(*at))
-            label[size++] = (char)tolower(*at);
-        else if (size && label[size - 1] != '-')
-            label[size++] = '-';
-    if (size && label[size - 1] != '-')
-        label[size] = '-';
-    return arena_printf(arena, GROUP_PREFIX "%s%s-%d%s%s", label, launch->id, attempt, try ? "-" : "",
-                        try ? random_hex(arena, 4) : "");
+    return arena_printf(arena, GROUP_PREFIX "%s%s%s-%d%s%s", label, *label ? "-" : "", launch->id, attempt,
+                        try ? "-" : "", try ? random_hex(arena, 4) : "");
 }
 
 /* The limit is in UTF-16 units, of which no character has more than it has bytes. */

@@ -9,8 +9,6 @@
 #include "report/records.h"
 #include "report/verdict.h"
 
-#include <limits.h>
-
 enum { LONGEST_HEADLINE = 48 };
 
 enum style page_gpu_style(const json_t *gpu)
@@ -46,7 +44,7 @@ static void add_headlines(struct outline *outline, const json_t *record, const s
     block_field(headlines, record_is_qualification(record) ? "devices of all the runs" : "devices",
                 describe_devices(outline->arena, record));
     for (const struct trait *trait = traits->items; trait < traits->items + traits->count; trait++) {
-        bool wanted = TEXT_LOOKUP(shown, trait->name, UINT_MAX) != UINT_MAX && trait->section != SECTION_JOB &&
+        bool wanted = TEXT_AMONG(shown, trait->name) && trait->section != SECTION_JOB &&
                       trait->section != SECTION_FILES && trait->section != SECTION_RESULT;
 
         if (wanted && !(text_equal(trait->name, "nodes") && text_equal(trait->text, "1")))

@@ -124,7 +124,7 @@ static void add_use(struct outline *outline, const json_t *record)
 static bool is_headline(const char *name)
 {
     static const char *const names[] = {"loss", "eval_loss", "reward", "seconds_per_step", "memory_gib"};
-    return TEXT_LOOKUP(names, name, COUNT_OF(names)) < COUNT_OF(names);
+    return TEXT_AMONG(names, name);
 }
 
 static void add_metrics(struct outline *outline, json_t *metrics)
