@@ -31,7 +31,7 @@ PASSWORD_IN_ADDRESS = rb"://[^/:@\s]*:([^/\s]{8,})@|://([^/:\s]{20,})@"
 
 def _secrets(plan: Json) -> list[bytes]:
     """Longest first. A workload may print all its variables, and most of them are not the job's."""
-    values = set()
+    values = {value.encode() for value in plan["values"]}
     for name in os.environ:
         value = os.environb[os.fsencode(name)].strip()
         shortest = [length for ending, length in plan["endings"].items() if name.upper().endswith(ending)]

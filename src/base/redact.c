@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* The lengths leave `--eos-token </s>` and `sk-learn` alone. */
@@ -138,4 +139,67 @@ const char *redact_text(struct arena *arena, const char *text, const struct alia
 const char *redact_credentials(struct arena *arena, const char *text)
 {
     return redact(arena, text, false, NULL, 0);
+}
+
+static void add_found(struct arena *arena, struct strings *found, const char *value, size_t size)
+{
+    if (size >= SHORTEST_SECRET && !strchr("$/.~[{", *value))
+        strings_add(arena, found, arena_copy(arena, value, size));
+}
+
+/* Of a login, the password; a name alone counts only if it is as long as a token. */
+static void find_within(struct arena *arena, const char *text, struct strings *found)
+{
+    for (const char *at = text; *at;) {
+        struct edit edit = is_in_word(*at) ? edit_word(at) : (struct edit){.kept = 1};
+        const char *value = at + edit.kept;
+        bool is_login = edit.dropped && text_starts(at + word_length(at), "://");
+        const char *colon = is_login ? memchr(value, ':', edit.dropped) : NULL;
+
+        at = value + edit.dropped;
+        if (colon)
+            add_found(arena, found, colon + 1, (size_t)(at - colon - 1));
+        else if (!is_login || edit.dropped >= SHORTEST_TOKEN)
+            add_found(arena, found, value, edit.dropped);
+    }
+}
+
+static int longer_first(const void *a, const void *b)
+{
+    size_t first = strlen(*(const char *const *)a);
+    size_t second = strlen(*(const char *const *)b);
+
+    return (first < second) - (first > second);
+}
+
+struct strings redact_find(struct arena *arena, const struct strings *words)
+{
+    struct strings found = {0};
+
+    for (size_t i = 0; i < words->count; i++) {
+        const char *word = words->items[i];
+        const char *option = i && *words->items[i - 1] == '-' ? words->items[i - 1] : "";
+        size_t name = word_length(word);
+
+        /* A word of its own may hold what would end a value in a script. */
+        if (redact_by_name(option, word))
+            add_found(arena, &found, word, strlen(word));
+        else if (word[name] == '=' && !strchr(word, ' ') &&
+                 redact_by_name(arena_copy(arena, word, name), word + name + 1))
+            add_found(arena, &found, word + name + 1, strlen(word + name + 1));
+        else
+            find_within(arena, word, &found);
+    }
+    strings_sort_unique(&found);
+    if (found.count)
+        qsort(found.items, found.count, sizeof *found.items, longer_first);
+    return found;
+}
+
+const char *redact_values(struct arena *arena, const char *text, const struct strings *values)
+{
+    for (size_t i = 0; i < values->count; i++)
+        if (strstr(text, values->items[i]))
+            text = text_replace(arena, text, values->items[i], REDACTED);
+    return text;
 }

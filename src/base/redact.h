@@ -20,3 +20,7 @@ const char *redact_text(struct arena *arena, const char *text, const struct alia
 const char *redact_credentials(struct arena *arena, const char *text);
 /* Whether a value should be hidden for the name that it goes by, such as "--api-key" or "password". */
 bool redact_by_name(const char *name, const char *value);
+
+/* The credentials among a command's words, longest first; not a path or a $VARIABLE that stands in for one. */
+struct strings redact_find(struct arena *arena, const struct strings *words);
+const char *redact_values(struct arena *arena, const char *text, const struct strings *values);

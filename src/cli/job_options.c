@@ -16,7 +16,7 @@ bool repeats_job(const struct cli *cli)
     return cli_flag(cli, "resume") && !cli->operands.count && (!cli->rest.count || *cli->rest.items[0] == '-');
 }
 
-static int find_job(const struct cli *cli, const json_t *resumed, struct job *job, struct error *err)
+static int find_job(const struct cli *cli, const json_t *repeated, struct job *job, struct error *err)
 {
     const char *operand = cli_operand(cli, 0);
 
@@ -26,17 +26,17 @@ static int find_job(const struct cli *cli, const json_t *resumed, struct job *jo
                     "further arguments",
                     operand, cli_operand(cli, 1));
     /* No program's name starts with a dash, so such words are more arguments for ./job.yaml. */
-    if (!operand && cli->rest.count && !repeats_job(cli) && !(*cli->rest.items[0] == '-' && file_exists("job.yaml"))) {
+    if (!operand && cli->rest.count && !repeated && !(*cli->rest.items[0] == '-' && file_exists("job.yaml"))) {
         job_of_command(cli->arena, &cli->rest, job);
         return *job->command.items[0] ? 0 : fail(err, "the command's first word is empty");
     }
-    if (!operand && !resumed && !file_exists("job.yaml"))
+    if (!operand && !repeated && !file_exists("job.yaml"))
         return fail(err, "nothing to run: name a job file or a script, or write ./job.yaml with `rocready init`");
 
     if (operand && is_script(operand))
         job_of_script(cli->arena, operand, job);
-    else if (repeats_job(cli) ? job_from_json(cli->arena, json_object_get(resumed, "job"), JOB_RUN, job, err) < 0
-                              : job_load(cli->arena, text_or(operand, "job.yaml"), job, err) < 0)
+    else if (repeated ? job_from_json(cli->arena, repeated, JOB_RUN, job, err) < 0
+                      : job_load(cli->arena, text_or(operand, "job.yaml"), job, err) < 0)
         return -1;
     strings_extend(cli->arena, &job->args, &cli->rest);
     return 0;
@@ -85,9 +85,9 @@ int job_apply_options(const struct cli *cli, struct job *job, struct error *err)
     return 0;
 }
 
-int job_from_options(const struct cli *cli, const json_t *resumed, struct job *job, struct error *err)
+int job_from_options(const struct cli *cli, const json_t *repeated, struct job *job, struct error *err)
 {
-    return find_job(cli, resumed, job, err) < 0 ? -1 : job_apply_options(cli, job, err);
+    return find_job(cli, repeated, job, err) < 0 ? -1 : job_apply_options(cli, job, err);
 }
 
 int builtin_job_from_options(const struct cli *cli, enum job_kind kind, struct job *job, struct error *err)

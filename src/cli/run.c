@@ -15,7 +15,11 @@ static int run_job(struct cli *cli, struct error *err)
     json_auto_t *resumed = cli_flag(cli, "resume") ? runs_find_started(&runs, cli_value(cli, "resume"), err) : NULL;
     if (resumed && !text_equal(record_kind(resumed), "run"))
         return fail(err, "run %s is a %s, which has nothing to resume", record_id(resumed), record_kind(resumed));
-    if ((cli_flag(cli, "resume") && !resumed) || job_from_options(cli, resumed, &job, err) < 0)
+    if (cli_flag(cli, "resume") && !resumed)
+        return -1;
+
+    json_auto_t *repeated = repeats_job(cli) ? runs_job(&runs, resumed, err) : NULL;
+    if ((repeats_job(cli) && !repeated) || job_from_options(cli, repeated, &job, err) < 0)
         return -1;
     return launch_job(cli, &runs, &job, resumed, err);
 }

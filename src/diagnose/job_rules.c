@@ -4,6 +4,7 @@
 #include "base/env.h"
 #include "base/path.h"
 #include "job/recipe_secrets.h"
+#include "job/secrets.h"
 
 static void check_files(const struct facts *facts, struct findings *out)
 {
@@ -21,6 +22,7 @@ static void check_files(const struct facts *facts, struct findings *out)
 static void check_secrets(const struct facts *facts, struct findings *out)
 {
     const struct strings *given = &facts->job->inline_secrets;
+    const char *spelt_out = secrets_first_in_words(out->arena, facts->job);
 
     for (size_t i = 0; i < facts->missing_secrets.count; i++)
         findings_add(out, "missing-secret", "the secret %s is not set, or is empty", facts->missing_secrets.items[i]);
@@ -28,6 +30,9 @@ static void check_secrets(const struct facts *facts, struct findings *out)
         if (!recipe_credential(facts->job, env_name(out->arena, given->items[i])))
             findings_add(out, "secret-in-env", "%s was given as an ordinary variable, and is treated as a secret",
                          env_name(out->arena, given->items[i]));
+    if (spelt_out)
+        findings_add(out, "secret-in-args", "`%s` looks like a credential, which only the log and the record hide",
+                     spelt_out);
 }
 
 /* A key that promises something must not be passed over in silence. */

@@ -2,6 +2,7 @@
 
 #include "base/env.h"
 #include "base/json.h"
+#include "base/redact.h"
 
 #include <string.h>
 
@@ -85,8 +86,43 @@ struct job secrets_as_fingerprinted(struct arena *arena, const struct job *job)
     return copy;
 }
 
+static struct strings words_of(struct arena *arena, const struct job *job)
+{
+    struct strings words = STRINGS(arena, text_or(job->service.ready, ""));
+
+    strings_extend(arena, &words, &job->env);
+    strings_extend(arena, &words, &job->command);
+    strings_extend(arena, &words, &job->args);
+    strings_extend(arena, &words, &job->service.check);
+    return words;
+}
+
+struct strings secrets_in_words(struct arena *arena, const struct job *job)
+{
+    const struct strings words = words_of(arena, job);
+    return redact_find(arena, &words);
+}
+
+const char *secrets_first_in_words(struct arena *arena, const struct job *job)
+{
+    const struct strings words = words_of(arena, job);
+    const struct strings values = redact_find(arena, &words);
+
+    for (size_t i = 0; i < words.count; i++) {
+        const char *shown = redact_values(arena, words.items[i], &values);
+
+        if (text_equal(shown, REDACTED) && i && *words.items[i - 1] == '-')
+            return arena_printf(arena, "%s %s", words.items[i - 1], shown);
+        if (!text_equal(shown, words.items[i]))
+            return shown;
+    }
+    return NULL;
+}
+
 json_t *secrets_plan(const struct job *job)
 {
+    cleanup_arena struct arena arena = {0};
+    const struct strings values = secrets_in_words(&arena, job);
     json_t *names = json_from_strings(&job->secrets);
     json_t *endings = json_object();
 
@@ -94,5 +130,5 @@ json_t *secrets_plan(const struct job *job)
         json_array_append_new(names, json_from_text(job->registry.password_env));
     for (size_t i = 0; i < COUNT_OF(signs); i++)
         json_put(endings, signs[i].ending, json_integer((json_int_t)signs[i].shortest));
-    return json_pack("{so so}", "names", names, "endings", endings);
+    return json_pack("{so so so}", "names", names, "endings", endings, "values", json_from_strings(&values));
 }

@@ -42,6 +42,11 @@ const char *home_node_log(struct arena *arena, const char *home, const char *id,
     return arena_printf(arena, "%s.%d", home_log(arena, home, id), node);
 }
 
+const char *home_job(struct arena *arena, const char *home, const char *id)
+{
+    return path_join(arena, home_run_folder(arena, home, id), "job.json");
+}
+
 const char *home_outputs(struct arena *arena, const char *home, const char *id)
 {
     return arena_printf(arena, "%s/outputs/%s", home, id);

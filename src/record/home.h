@@ -4,6 +4,7 @@
  *   records.db        the store
  *   runs/ID/log       all that the run printed, evidence included
  *   runs/ID/log.N     the same for each further node, where a platform yields their logs
+ *   runs/ID/job.json  the job as it was given, if the record hides a credential in it
  *   runs/ID/lock      held by the run's keeper for as long as it lives
  *   outputs/ID/       $ROCREADY_OUTPUT, for a job that names no other place
  */
@@ -20,6 +21,7 @@ const char *home_find(struct arena *arena, const struct strings *env, struct err
 const char *home_run_folder(struct arena *arena, const char *home, const char *id);
 const char *home_log(struct arena *arena, const char *home, const char *id);
 const char *home_node_log(struct arena *arena, const char *home, const char *id, int node);
+const char *home_job(struct arena *arena, const char *home, const char *id);
 const char *home_outputs(struct arena *arena, const char *home, const char *id);
 
 /* Makes the run's folder and takes its lock, which lasts until the returned descriptor is closed. Only `again` may it

@@ -82,14 +82,35 @@ static void note_secret(struct redaction *redaction, const char *name, json_t *t
 
 static void redact(struct redaction *redaction, const char *name UNUSED, json_t *text)
 {
-    const char *shown = json_string_value(text);
+    const char *shown = redact_values(redaction->arena, json_string_value(text), &redaction->secrets);
 
-    for (size_t i = 0; i < redaction->secrets.count; i++)
-        if (strstr(shown, redaction->secrets.items[i]))
-            shown = text_replace(redaction->arena, shown, redaction->secrets.items[i], REDACTED);
     shown = redact_text(redaction->arena, shown, redaction->aliases, redaction->count);
     if (shown != json_string_value(text))
         json_string_set(text, shown);
+}
+
+static void mask(struct redaction *redaction, const char *name UNUSED, json_t *text)
+{
+    json_string_set(text, redact_values(redaction->arena, json_string_value(text), &redaction->secrets));
+}
+
+void record_mask(json_t *record, const struct strings *credentials)
+{
+    static const char *const keys[] = {"command", "args", "env", "service"};
+    cleanup_arena struct arena arena = {0};
+    struct redaction redaction = {.arena = &arena, .secrets = *credentials};
+
+    if (!credentials->count)
+        return;
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        for_each_text(&redaction, "", json_object_get(record_settings(record), keys[i]), mask);
+    for_each_text(&redaction, "", json_object_get(json_object_get(record, "launch"), "command"), mask);
+    json_put(json_object_get(record, "job"), "masked", json_true());
+}
+
+bool record_is_masked(const json_t *record)
+{
+    return json_is_true(json_object_get(json_object_get(record, "job"), "masked"));
 }
 
 static const char *folder_above(struct arena *arena, const char *path, int levels)

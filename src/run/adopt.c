@@ -72,11 +72,11 @@ static json_t *as_stored(const struct runs *runs, const char *id, struct error *
 int run_adopt(const struct runs *runs, const json_t *record, struct error *err)
 {
     json_auto_t *stored = as_stored(runs, record_id(record), err);
+    json_auto_t *asked_for = stored ? runs_job(runs, stored, err) : NULL;
     cleanup_run struct run run = {0};
     struct job job;
 
-    if (!stored || job_from_json(runs->arena, json_object_get(stored, "job"), job_kind_from_name(record_kind(stored)),
-                                 &job, err) < 0)
+    if (!asked_for || job_from_json(runs->arena, asked_for, job_kind_from_name(record_kind(stored)), &job, err) < 0)
         return -1;
     job.level = level_from_name(json_text_at(stored, "level"));
     /* The run goes on whatever has become of ms-swift's own file since. */

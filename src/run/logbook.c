@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "record/home.h"
+#include "record/portable.h"
 #include "record/store.h"
 #include "run/frames.h"
 #include "run/line.h"
@@ -18,6 +19,14 @@ static const char *reserve_path(struct arena *arena, const struct run *run)
     return path_join(arena, run->launch.folder, "reserve");
 }
 
+static int keep_job(struct arena *arena, const struct run *run, struct error *err)
+{
+    json_auto_t *job = job_to_json(run->launch.job);
+    const char *text = json_to_text(arena, job, JSON_COMPACT);
+
+    return file_create(home_job(arena, run->runs->home, run->launch.id), text, strlen(text), 0600, err);
+}
+
 static int create_files(const struct run *run, const json_t *record, struct logbook *book, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
@@ -30,7 +39,7 @@ static int create_files(const struct run *run, const json_t *record, struct logb
     book->log = open(log, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
     if (book->log < 0)
         return fail_errno(err, "cannot create %s", log);
-    if (store_insert(&store, record, err) < 0)
+    if ((record_is_masked(record) && keep_job(&arena, run, err) < 0) || store_insert(&store, record, err) < 0)
         return -1;
 
     cleanup_fd int reserve = open(reserve_path(&arena, run), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);

@@ -4,7 +4,9 @@
 #include "base/digest.h"
 #include "base/env.h"
 #include "base/version.h"
+#include "job/secrets.h"
 #include "record/home.h"
+#include "record/portable.h"
 #include "record/record.h"
 #include "run/bench.h"
 #include "run/figures.h"
@@ -85,6 +87,9 @@ json_t *recording_begin(const struct run *run)
     json_put(record, "compatibility", json_null());
     json_put_text(record, "rocready", ROCREADY_VERSION);
     json_put(record, "format", json_integer(RECORD_FORMAT));
+
+    const struct strings credentials = secrets_in_words(&arena, launch->job);
+    record_mask(record, &credentials);
     return record;
 }
 

@@ -4,6 +4,7 @@
 #include "diagnose/findings.h"
 #include "record/allocations.h"
 #include "record/home.h"
+#include "record/portable.h"
 #include "record/store.h"
 
 #include <errno.h>
@@ -102,6 +103,19 @@ json_t *runs_find_started(const struct runs *runs, const char *run, struct error
         return json_incref(record);
     error_set(err, "run %s was imported, so its outputs are not here", record_id(record));
     return NULL;
+}
+
+json_t *runs_job(const struct runs *runs, const json_t *record, struct error *err)
+{
+    if (!record_is_masked(record))
+        return must_have(json_pack("O?", json_object_get(record, "job")));
+
+    const char *path = home_job(runs->arena, runs->home, record_id(record));
+    json_t *job = json_load_file(path, 0, NULL);
+    if (!job)
+        error_set(err, "the record of run %s hides a credential, and %s, which has it, cannot be read",
+                  record_id(record), path);
+    return job;
 }
 
 json_t *runs_list(const struct runs *runs, bool only_active, int64_t limit, struct error *err)

@@ -25,6 +25,8 @@ struct run_sink {
 json_t *runs_find(const struct runs *runs, const char *run, struct error *err);
 /* For its outputs: a name passes over runs whose workload never started, and an imported run is an error. */
 json_t *runs_find_started(const struct runs *runs, const char *run, struct error *err);
+/* A record's job, for job_from_json(), with any credential that the record hides. */
+json_t *runs_job(const struct runs *runs, const json_t *record, struct error *err);
 /* Summaries, newest first. */
 json_t *runs_list(const struct runs *runs, bool only_active, int64_t limit, struct error *err);
 

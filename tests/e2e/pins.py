@@ -10,7 +10,7 @@ PINS = PROJECT / "tests/fixtures/pins"
 TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "list", dict: "object"}
 RECORDS = ("gate.passed", "gate.nearest", "gate.failed")
 # The keys of these objects are the user's or the machine's.
-OPEN_ENDED = re.compile(r"\.(variables|packages|parts|metrics|env|application)$")
+OPEN_ENDED = re.compile(r"\.(variables|chosen|packages|parts|metrics|env|application)$")
 
 
 def pinned(name):

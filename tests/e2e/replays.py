@@ -48,9 +48,11 @@ class Node:
         self.torch = {"version": "2.10.0+rocm7.2.1", "hip": "7.2.53211"}
         self.steps = [healthy_steps(gpu, gpus) for gpu in range(gpus)]
         self.phrases = ["Using network IB", "via P2P/IPC"]
+        self.reports = []
 
     def messages(self):
         yield {"type": "node", **self.about}
+        yield from self.reports
         yield {"type": "torch", **self.torch}
         for index, steps in enumerate(self.steps):
             yield {"type": "gpu", "index": index, "steps": list(steps.values())}

@@ -17,6 +17,7 @@ from beds.engines import PLAIN, TORCH_VERSION, Engines
 from beds.registry import BUSYBOX, OPEN, PASSWORD, PRIVATE, TORCH, USERNAME
 from harness import PATIENCE, PROJECT, QUICK, Result, finish, keeper_of, proc_file, process_table, wait_for
 from indexes import Indexes
+from leaks import assert_a_careless_job_leaks_nothing
 from machines import STANDIN
 from specimens import bundle, library
 from trainers import assert_a_retry_continues
@@ -99,6 +100,10 @@ seen = {"nodes": sorted(os.listdir("/dev/dri")), "args": sys.argv[1:], "shm": si
 seen |= {"data": open("/da,ta/x").read(), "token": os.environ["TOKEN"][::-1], "hip": os.getenv("HIP_VISIBLE_DEVICES")}
 print("seen", json.dumps(seen), os.environ["TOKEN"])
 """
+
+
+def test_the_engine_is_given_no_secret_but_in_variables(user):
+    assert_a_careless_job_leaks_nothing(user, platform="docker", image=PLAIN)
 
 
 @ALL

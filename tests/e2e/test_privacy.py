@@ -3,15 +3,27 @@
 import base64
 import gzip
 import json
-import shutil
 import stat
+from pathlib import Path
 
 import pytest
 from apiservers import ApiServer, make_certificates
-from harness import QUICK, finish, need, wait_for
-from leaks import MARK, arguments_of_processes, files_under, leaks, planted, readings
+from harness import QUICK, wait_for
+from leaks import (
+    ABOUT_A_RUN,
+    ADDRESS,
+    GIVEN,
+    MARK,
+    Witness,
+    assert_a_careless_job_leaks_nothing,
+    files_under,
+    leaks,
+    planted,
+    readings,
+)
 from machines import MI300X, Machine
 from salad_cloud import IMAGE, KEY, section
+from trainers import use_trainer
 
 PLATFORMS = ("local", "docker", "kubeflow", "polyaxon", "salad", "slurm")
 JOB = {
@@ -23,50 +35,6 @@ JOB = {
     "retries": 1,
     "polyaxon": {"project": "vision", "secret": "tokens"},
 }
-ADDRESS = ("-e", f"DATABASE=postgres://me:{planted('InAnAddress')}@db.invalid/runs")
-# It prints all its variables, and an address's password alone; it fails with a secret in its last line.
-CARELESS = """
-env
-echo "$DATABASE" | cut -d: -f3 | cut -d@ -f1
-echo "rocready-metric $NAMED=1"
-if [ -n "$HOLD" ]; then echo holding; until [ -e "$HOLD" ]; do sleep 0.05; done; fi
-echo "RuntimeError: the hub refused $NAMED"
-exit 1
-"""
-
-
-class Witness:
-    """Runs commands under strace, and keeps all that they print and the arguments of every program that they start."""
-
-    def __init__(self, rocready, folder):
-        need(shutil.which("strace"), "strace")
-        self.rocready, self.folder, self.seen = rocready, folder, {}
-
-    def start(self, *words, **options):
-        trace = self.folder / f"trace-{len(self.rocready.started)}"
-        self.rocready.prefix = [*"strace -DD -f --seccomp-bpf -qq -e trace=execve -s 200000 -o".split(), trace]
-        process = self.rocready.start(*words, **options)
-        self.rocready.prefix = []
-        return process
-
-    def hear(self, process):
-        result = finish(process)
-        self.seen[f"the output of command {self.rocready.started.index(process)}"] = result.raw + result.err.encode()
-        return result
-
-    def __call__(self, *words, **options):
-        return self.hear(self.start(*words, **options))
-
-    def look(self, when):
-        """The job files are where the secrets were planted; and a trace starts with what the user typed."""
-        found = files_under(self.rocready.folder.parent) | arguments_of_processes(self.rocready.home)
-        for name, data in found.items():
-            if (
-                not name.endswith(("job.yaml", "kubeconfig"))
-                and "/cloud/" not in name
-                and not data.startswith(b"strace")
-            ):
-                self.seen[f"{name}, {when}"] = data.partition(b"\n")[2] if "/trace-" in name else data
 
 
 def test_the_search_sees_through_encodings():
@@ -78,7 +46,7 @@ def test_the_search_sees_through_encodings():
 
 
 def test_planted_secrets_are_found_nowhere(rocready, cloud, tmp_path):
-    witness = Witness(rocready, tmp_path)
+    witness = Witness(rocready)
     server = ApiServer(make_certificates(tmp_path))
     # It quotes what it refuses.
     server.fault = lambda request: (403, {"message": f"no: {request.token}", "detail": f"no: {request.token}"})
@@ -91,7 +59,6 @@ def test_planted_secrets_are_found_nowhere(rocready, cloud, tmp_path):
         "users": [{"name": "a", "user": {"token": planted("Kubernetes")}}],
     }
     rocready.env |= {
-        "NAMED": planted("Named"),
         "LOGIN": planted("Registry"),
         "HOME": str(tmp_path / "user"),
         "KUBECONFIG": str(rocready.write("kubeconfig", json.dumps(kubeconfig))),
@@ -102,17 +69,11 @@ def test_planted_secrets_are_found_nowhere(rocready, cloud, tmp_path):
         "ROCREADY_INDEX_URL": f"http://me:{planted('Index')}@127.0.0.1:1/simple",
         "DOCKER_HOST": f"unix://{tmp_path}/no-engine",
     }
-    rocready.write("careless.sh", CARELESS)
     rocready.write("job.yaml", "".join(f"{key}: {json.dumps(value)}\n" for key, value in JOB.items()) + section())
     root = ("--root", Machine(tmp_path / "machine", MI300X).root)
 
-    given = ("-e", f"MY_TOKEN={planted('InAnOption')}", *ADDRESS)
-    held = witness.start("run", "--on", "local", *QUICK, *given, env={"HOLD": str(tmp_path / "go")})
-    rocready.wait_for_output(rocready.newest(), "holding\n")
-    witness.look("during a run")
-    (tmp_path / "go").touch()
-    assert "the hub refused ***" in witness.hear(held).out
-    assert "the hub refused ***" in witness("run", *QUICK, *given).out
+    witness.watch_a_careless_job("--on", "local")
+    assert "the hub refused ***" in witness("run", *QUICK, *GIVEN).out
     assert planted("Named") in json.dumps(cloud.created), "SaladCloud is meant to get it"
     with server:
         for platform in ("kubeflow", "polyaxon"):
@@ -132,11 +93,11 @@ def test_planted_secrets_are_found_nowhere(rocready, cloud, tmp_path):
             unpacked = any(b"def repeat_essentials" in reading for reading in readings(text.encode()))
             assert text
             assert unpacked == (platform not in ("local", "docker")), f"the search must see into {platform}'s parcel"
-    witness("run", "--on", "local", *QUICK, "recipe/job.yaml")
+    use_trainer(rocready)
+    shown = witness("run", "--on", "local", *QUICK, "recipe/job.yaml", env={"TRAINER_THEN": "env | grep TOKEN"})
+    assert "MODELSCOPE_API_TOKEN=***" in shown.out
 
-    for record in rocready.records():
-        for words in ("status", "logs --raw", "explain", "records --json", "records --format html", "diff"):
-            witness(*words.split(), record["id"])
+    witness.hear_about_each_run()
     for words in ("records --export all.json", "gate", "doctor", "snapshot here.tar.gz", "exporter --textfile m.prom"):
         witness(*words.split())
     for words in ("install --dry-run", "image --dry-run", "shell --dry-run job.yaml", "verify --dry-run job.yaml"):
@@ -146,6 +107,49 @@ def test_planted_secrets_are_found_nowhere(rocready, cloud, tmp_path):
     assert any(b'"careless.sh"' in data for name, data in witness.seen.items() if "/trace-" in name)
     assert leaks(witness.seen) == {}
     assert [name for name, data in witness.seen.items() if KEY.encode() in data] == []
+
+
+@pytest.mark.platforms
+def test_a_real_slurm_is_given_no_secret_but_in_variables(rocready, slurm):
+    assert_a_careless_job_leaks_nothing(rocready, platform="slurm", nodes=2)
+
+
+def test_credentials_in_a_job_s_words_stay_in_the_files_that_start_and_repeat_it(rocready):
+    token = f"hf_{planted('Shape')}"
+    script = f'MY_TOKEN={planted("Script")}; echo "$@" $MY_TOKEN $OPTIONS | tee -a $ROCREADY_OUTPUT/seen; exit 1'
+    words = ["--api-key", f"{planted('Next')};a", f"--password={planted('Joined')}&b", f"db://me:{planted('Url')}@db"]
+    plain = [
+        "--eos-token",
+        "<|endoftext|>",
+        "--max-tokens",
+        "100000000",
+        "--secret",
+        "/run/secrets/a",
+        "ssh://git@host",
+    ]
+    job = {"command": ["sh", "-c", script, "sh"], "args": [*words, *plain], "env": {"OPTIONS": token}}
+    first = rocready.job(json.dumps(job), *QUICK)
+    (rocready.folder / "job.yaml").unlink()
+    again = rocready.run(*QUICK, "--resume", first.json["id"])
+
+    seen = " ".join([*words, *plain, planted("Script"), token])
+    assert (Path(first.json["outputs"]) / "seen").read_text().splitlines() == [seen] * 2
+    assert again.json["job_fingerprint"] == first.json["job_fingerprint"]
+    masked = ["--api-key", "***", "--password=***", "db://me:***@db", *plain]
+    assert first.json["job"]["settings"]["args"] == first.json["launch"]["command"][4:] == masked
+    assert " ".join(masked) in rocready("logs").out
+    assert "warning: `OPTIONS=***` looks like a credential" in first.err
+
+    results = [first, again, *(rocready(*words.split(), first.json["id"]) for words in ABOUT_A_RUN)]
+    found = leaks(
+        files_under(rocready.home / "runs") | {n: one.raw + one.err.encode() for n, one in enumerate(results)}
+    )
+    assert {Path(str(place)).name for place in found} == {"job.json", "plan-1.json"}
+    assert MARK.encode() not in (rocready.home / "records.db").read_bytes()
+    assert {stat.S_IMODE(Path(place).stat().st_mode) for place in found} == {0o600}
+
+    (rocready.home / "runs" / first.json["id"] / "job.json").unlink()
+    assert "hides a credential" in rocready.run(*QUICK, "--resume", first.json["id"]).json["error"]
 
 
 @pytest.mark.parametrize("umask", [0, 0o777], ids=oct)

@@ -27,7 +27,7 @@ NOISE = [
 
 def frames_of(messages):
     """For each message, the lines that the probe writes."""
-    plan = {"nonce": "NONCE", "attempt": 1, "secrets": {"names": [], "endings": {}}, "linger": False}
+    plan = {"nonce": "NONCE", "attempt": 1, "secrets": {"names": [], "endings": {}, "values": []}, "linger": False}
     writer = log.Log(plan, mock.Mock(), mock.Mock(restarted=False, frames={}))
     framed = []
     for message in messages:

@@ -18,6 +18,7 @@ from machines import MI300X, NODES, STANDIN, Machine, enter, use_standin
 from replays import Evidence
 from salad_cloud import IMAGE, XTX, section
 from salad_cloud import Machine as Instance
+from trainers import travelling
 
 SNAPSHOT = "snapshot.tar.gz"
 OUT_OF_MEMORY = "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB."
@@ -26,6 +27,17 @@ import http.server, sys
 print("rocready-metric loaded_seconds=1.5", flush=True)
 http.server.SimpleHTTPRequestHandler.log_message = lambda *_: None
 http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), http.server.SimpleHTTPRequestHandler).serve_forever()
+"""
+PLACEMENT = [
+    {"type": "network", "variables": {"NCCL_SOCKET_IFNAME": "=eno1"}, "notes": ["eno1 reaches node 0"]},
+    {"type": "binding", "ranks": ["NUMA node 0, CPUs 0-47", "NUMA node 1, CPUs 48-95"]},
+]
+# A recipe's first attempt saves a checkpoint and fails; the second ends with all that a row can hold.
+TRAINING = """
+to=$ROCREADY_OUTPUT/v0-20260101-120000/checkpoint-2 && mkdir -p $to && echo {} >$to/trainer_state.json
+[ $ROCREADY_ATTEMPT = 2 ] || exit
+echo "{'loss': 0.5, 'reward': 0.75, 'epoch': 0.5, 'iteration': '4/500'}"
+echo "{'eval_loss': 1.5, 'iteration': '4/500', 'remaining_time': '5s', 'train_speed(s/it)': 2}"
 """
 DEVICE_FILES = {
     "mem_busy_percent": 12,
@@ -94,8 +106,10 @@ class Tour:
         self.fail()
         self.interrupt()
         self.serve()
+        self.train()
         self.rocready.prefix = []
         self.qualify("qualify that finds no machine", machines=0, allocation_timeout="1s")
+        self.rent()
         self.review()
         return self
 
@@ -141,6 +155,8 @@ class Tour:
         self.ask("gate", "gate that is open", "gate", job)
 
         evidence = Evidence([self.machine.root] * 3, 2)
+        for node in evidence.nodes:
+            node.reports = PLACEMENT
         self.replay("verify that passes", "cluster", evidence)
         evidence.nodes[2].steps[1]["matmul"].update(outcome="wrong", detail="1 of 1048576 values differs")
         self.replay("verify that fails", "bad-node", evidence)
@@ -199,11 +215,23 @@ class Tour:
             service = {"ready": f"http://127.0.0.1:{port}/", "check": ["sleep", "0.1"], "duration": 2}
             self.job("run of a service", "served", "--no-verify", command=["python", "serve.py", port], service=service)
 
-    def qualify(self, what, machines, name="unplaced", **settings):
+    def train(self):
+        keys = travelling(self.rocready, TRAINING)
+        keys["env"]["TRAINER_LOSSES"] = "2.5 nan 1.25"
+        keys["args"] = ["--search_api_key", "0123456789"]
+        job = self.rocready.write("trained.yaml", json.dumps(keys | {"retries": 1, "outputs": "trained"}))
+        self.ask("record", "run of a recipe", "run", job, *QUICK)
+
+    def rented_job(self, name, machines, **settings):
         card = {"STANDIN_GPUS": "1", "STANDIN_NAME": "AMD Radeon RX 7900 XTX", "STANDIN_GFX": "gfx1100"}
         self.cloud.machines = [Instance(XTX, {"PYTHONPATH": str(STANDIN), **card}) for _ in range(machines)]
-        job = self.rocready.write(f"{name}/job.yaml", f"image: {IMAGE}\ncommand: [echo, hello]\n{section(**settings)}")
-        self.ask("record", what, "qualify", job)
+        return self.rocready.write(f"{name}/job.yaml", f"image: {IMAGE}\ncommand: [echo, hello]\n{section(**settings)}")
+
+    def qualify(self, what, machines, name="unplaced", **settings):
+        self.ask("record", what, "qualify", self.rented_job(name, machines, **settings))
+
+    def rent(self):
+        self.ask("record", "run on SaladCloud", "run", self.rented_job("rented", 1), "--no-verify")
 
     def review(self):
         job = self.rocready.folder / "cnn/job.yaml"
