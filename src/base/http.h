@@ -17,6 +17,9 @@ struct event_base;
 #define HTTP_MAX_BODY_MIB 64
 #define HTTP_DEFAULT_TIMEOUT_MS 30000
 #define HTTP_NO_TIMEOUT (-1)
+/* For a download of any size: it fails only once nothing has come for HTTP_STALL_SECONDS. */
+#define HTTP_UNTIL_STALL (-2)
+#define HTTP_STALL_SECONDS 300
 
 /* Zeroed, it verifies the server against the system's authorities. All but `authority_file` are PEM text. */
 struct http_tls {

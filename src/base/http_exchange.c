@@ -200,7 +200,9 @@ void http_exchange_open(struct http_exchange *exchange, struct http_session *ses
     /* Under HTTP/2, one connection that stalls would hold up every stream. */
     SET(exchange, HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     SET(exchange, CONNECTTIMEOUT_MS, (long)CONNECT_MS);
-    SET(exchange, TIMEOUT_MS, timeout == HTTP_NO_TIMEOUT ? 0L : timeout);
+    SET(exchange, TIMEOUT_MS, timeout < 0 ? 0L : timeout);
+    SET(exchange, LOW_SPEED_LIMIT, (long)(timeout == HTTP_UNTIL_STALL));
+    SET(exchange, LOW_SPEED_TIME, timeout == HTTP_UNTIL_STALL ? (long)HTTP_STALL_SECONDS : 0L);
     /* Each transfer has such a buffer, even a GET, and there may be hundreds. */
     SET(exchange, UPLOAD_BUFFERSIZE, (long)(16 * KIB));
     SET(exchange, TCP_KEEPALIVE, 1L);
@@ -219,6 +221,8 @@ struct http_answer http_exchange_answer(struct http_exchange *exchange, CURLcode
     const char *problem = exchange->problem;
     long sent = 0;
 
+    if (!problem && result == CURLE_OPERATION_TIMEDOUT && text_starts(exchange->message, "Operation too slow"))
+        problem = arena_printf(&exchange->arena, "nothing came for %d minutes", HTTP_STALL_SECONDS / 60);
     if (!problem && result != CURLE_OK)
         problem = *exchange->message ? exchange->message : curl->easy_strerror(result);
     if (problem && exchange->host && !text_starts(problem, "Failed to connect to"))

@@ -80,27 +80,31 @@ class ApiHandler(Quiet):
             path=url.path,
             query=dict(parse_qsl(url.query)),
             headers=self.headers,
-            body=json.loads(body) if body else None,
+            body=json.loads(body) if body.startswith(b"{") else body or None,
             token=self.headers.get("Authorization", "").removeprefix("Bearer "),
             user=peer["subject"][0][0][1] if peer else None,
         )
         self.server.requests.append(request)
-        status, answer = self.server.fault(request) or self.server.answer(request)
+        reply = self.server.fault(request) or self.server.answer(request)
+        if callable(reply):
+            self.close_connection = True
+            reply(self)
+            return
+        status, answer = reply
         data = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
         self.send_response(status)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)
 
-    def do_POST(self):
-        self.do_GET()
-
-    def do_DELETE(self):
-        self.do_GET()
+    do_POST = do_PATCH = do_DELETE = do_GET  # noqa: N815 - the names are http.server's
 
 
 class ApiServer(Serving):
-    """It lists `nodes` and no pods. `fault` may answer any request instead, with a status and a body."""
+    """It lists `nodes` and no pods.
+
+    `fault` may answer any request instead: with a status and a body, or with a function that is given the handler.
+    """
 
     def __init__(self, certificates=None, name="loopback"):
         super().__init__(ApiHandler)

@@ -5,6 +5,7 @@ import subprocess
 import tarfile
 
 import pytest
+from clocks import Clock
 from harness import BINARY, PEERS, SHARED, Rocready, need, need_namespaces
 from ledgers import Recorded
 from limits import CAPS
@@ -25,6 +26,14 @@ def rocready(tmp_path):
 def capped(rocready):
     """Puts a cap on the program's memory and processor time."""
     rocready.prefix = CAPS
+
+
+@pytest.fixture
+def clock(rocready, tmp_path):
+    """Puts the program under the caps, and on a clock that the test can put forward."""
+    clock = Clock(tmp_path / "clock")
+    rocready.prefix = clock.prefix
+    return clock
 
 
 @pytest.fixture(scope="session")

@@ -102,7 +102,7 @@ def test_the_files_that_travel(rocready, most):
 @tries(
     "http.h:HTTP_MAX_BODY_MIB",
     "http_exchange.c:MOST_HEADER_BYTES",
-    "inquiry.c:MOST_PAGES",
+    "kubeflow/api.h:KUBE_MAX_PAGES",
     "kubeconfig_files.c:MOST_PEM_BYTES",
 )
 def test_a_platforms_answers(rocready, most):

@@ -152,8 +152,9 @@ int kube_list(struct kube *kube, const char *path, void (*each)(void *context, c
               int *status, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
+    const char *next = kube_page_path(&arena, path, NULL);
 
-    for (const char *next = kube_page_path(&arena, path, NULL); next;) {
+    for (int pages = 0; next && pages < KUBE_MAX_PAGES; pages++) {
         json_auto_t *page = kube_json(kube, &(struct kube_request){.path = next}, status, err);
         const json_t *items = json_object_get(page, "items");
 
@@ -163,7 +164,7 @@ int kube_list(struct kube *kube, const char *path, void (*each)(void *context, c
             each(context, json_array_get(items, i));
         next = kube_page_path(&arena, path, page);
     }
-    return 0;
+    return next ? fail(err, "the list has over %d pages", KUBE_MAX_PAGES) : 0;
 }
 
 void kube_cancel(struct kube_transfer *transfer)

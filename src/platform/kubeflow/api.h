@@ -9,6 +9,7 @@
 #define TRAINER_GROUP "trainer.kubeflow.org"
 #define TRAINER_VERSION TRAINER_GROUP "/v1alpha1"
 #define TRAINER_API "/apis/" TRAINER_VERSION
+#define KUBE_MAX_PAGES 500
 
 enum {
     HTTP_BAD_REQUEST = 400,

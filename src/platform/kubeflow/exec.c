@@ -98,7 +98,10 @@ static const char *explain(struct arena *arena, const struct session *session, c
         return kube_refusal(arena, answer);
     if (session->errors.size)
         return text_trim(arena, session->errors.data);
-    return text_or(arena_strdup(arena, kube_text_at(status, "message")), "the connection to the pod broke off");
+    if (kube_text_at(status, "message"))
+        return arena_strdup(arena, kube_text_at(status, "message"));
+    return arena_printf(arena, "the connection to the pod broke off%s%s", answer->problem ? ": " : "",
+                        text_or(answer->problem, ""));
 }
 
 int pod_exec(const struct scope *scope, const char *pod, const char *container, const struct strings *command,
@@ -118,7 +121,7 @@ int pod_exec(const struct scope *scope, const char *pod, const char *container, 
         .path = arena_printf(&arena, "%s/exec?container=%s&stdout=true&stderr=true",
                              object_path(&arena, scope->name_space, "pods", pod), container),
         .headers = {headers, COUNT_OF(headers)},
-        .timeout_ms = HTTP_NO_TIMEOUT,
+        .timeout_ms = HTTP_UNTIL_STALL,
         .stream = on_bytes,
         .context = &session,
     };

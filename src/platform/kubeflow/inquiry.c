@@ -11,7 +11,6 @@ enum {
     /* A lane is a connection, whose handshake costs more than several answers of a server that is near. */
     MOST_LANES = 4,
     LONG_QUEUE_MS = 20,
-    MOST_PAGES = 500,
 };
 
 struct asking {
@@ -94,9 +93,9 @@ static bool send_question(struct asking *asking, const json_t *last_page)
 
 static json_t *read_answer(struct asking *asking, const struct http_answer *answer, struct error *err)
 {
-    if (++asking->pages <= MOST_PAGES)
+    if (++asking->pages <= KUBE_MAX_PAGES)
         return kube_object(answer, err);
-    error_set(err, "the list has over %d pages", MOST_PAGES);
+    error_set(err, "the list has over %d pages", KUBE_MAX_PAGES);
     return NULL;
 }
 

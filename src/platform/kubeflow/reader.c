@@ -158,9 +158,13 @@ static int await_start(const struct scope *scope, const char *name, bool logging
         rank_update(&rank, pod);
         if (rank.facts.started && !rank_is_over(&rank))
             return 0;
-        if (rank_is_over(&rank) || clock_ms() - began >= patience_ms(&rank, logging_in))
-            return fail(err, "the pod that reads them did not start: %s",
-                        text_or(trouble->detail, text_or(trouble->summary, "see `kubectl get events`")));
+        if (!rank_is_over(&rank) && clock_ms() - began < patience_ms(&rank, logging_in))
+            continue;
+        if (!rank_is_over(&rank) && !trouble->cause)
+            return fail(err, "the pod that reads them did not start within %d minutes; see `kubectl get events`",
+                        START_MS / 60000);
+        return fail(err, "the pod that reads them did not start: %s",
+                    text_or(trouble->detail, text_or(trouble->summary, "see `kubectl get events`")));
     }
 }
 

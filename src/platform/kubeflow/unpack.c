@@ -105,7 +105,7 @@ static ssize_t take_heading(struct unpacker *unpacker, const char *bytes, size_t
     size_t taken = end ? (size_t)(end - bytes) + 1 : size;
 
     if (!buffer_add(&unpacker->heading, bytes, taken))
-        return fail(err, "what the pod sent is damaged");
+        return fail(err, "what the pod sent is damaged: a file's heading is over %lld KiB", LONGEST_HEADING / KIB);
     if (!end)
         return (ssize_t)taken;
 

@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 enum { TRIES = 4, PAUSE_MS = 100, LONGEST_COMPLAINT = 600, DELETED = -1 };
 
@@ -189,19 +190,37 @@ static bool may_repeat(const struct http_request *request, const struct http_ans
            (request->repeatable || !text_equal(request->method, "POST") || !answer->sent || answer->status == 429);
 }
 
+/* `deadline` is by clock_ms(). With 0, each try has the request's own time-out. */
+static int insist(struct polyaxon_client *client, struct http_request request, int64_t deadline,
+                  struct http_answer *answer, struct error *err)
+{
+    for (int try = 1;; try++) {
+        if (deadline)
+            request.timeout_ms = (int)MAX(deadline - clock_ms(), 1);
+        if (http_call(client->http, client->arena, &request, answer, err) == 0 && http_succeeded(answer))
+            return 0;
+
+        int pause_ms = PAUSE_MS * try * try;
+        if (try == TRIES || !may_repeat(&request, answer) || (deadline && clock_ms() + pause_ms >= deadline))
+            return fail(err, "%s", polyaxon_complaint(client->arena, client, answer));
+        clock_sleep(pause_ms);
+    }
+}
+
+int polyaxon_call_within(struct polyaxon_client *client, struct http_request request, int milliseconds,
+                         struct error *err)
+{
+    return insist(client, request, clock_ms() + milliseconds, &(struct http_answer){0}, err);
+}
+
 int polyaxon_call(struct polyaxon_client *client, struct http_request request, struct http_answer *answer,
                   json_t **value, struct error *err)
 {
     struct http_answer unwanted;
 
     answer = answer ? answer : &unwanted;
-    for (int try = 1;; try++) {
-        if (http_call(client->http, client->arena, &request, answer, err) == 0 && http_succeeded(answer))
-            break;
-        if (try == TRIES || !may_repeat(&request, answer))
-            return fail(err, "%s", polyaxon_complaint(client->arena, client, answer));
-        clock_sleep(PAUSE_MS * try * try);
-    }
+    if (insist(client, request, 0, answer, err) < 0)
+        return -1;
     if (value)
         *value = http_json(answer);
     if (value && !json_is_object(*value))

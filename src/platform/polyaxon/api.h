@@ -64,6 +64,9 @@ int polyaxon_request_stop(struct polyaxon_client *client, struct error *err);
  */
 int polyaxon_call(struct polyaxon_client *client, struct http_request request, struct http_answer *answer,
                   json_t **value, struct error *err);
+/* The same, with so long for all its tries together. */
+int polyaxon_call_within(struct polyaxon_client *client, struct http_request request, int milliseconds,
+                         struct error *err);
 /* A new reference to the client's run, which is taken. It is JSON's null if that has been deleted. */
 json_t *polyaxon_get_run(struct polyaxon_client *client, struct error *err);
 /* The same, but a client that has no run yet looks for the one with this tag. */

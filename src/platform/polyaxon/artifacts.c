@@ -47,10 +47,9 @@ int polyaxon_upload(struct polyaxon_client *client, const char *folder, const ch
     request.method = "POST";
     request.repeatable = true;
     request.body = body;
-    request.timeout_ms = UPLOAD_TIMEOUT_MS;
     strings_add(&arena, &request.headers,
                 arena_printf(&arena, "Content-Type: multipart/form-data; boundary=%s", boundary));
-    if (polyaxon_call(client, request, NULL, NULL, err) == 0)
+    if (polyaxon_call_within(client, request, UPLOAD_TIMEOUT_MS, err) == 0)
         return 0;
     add_advice(client, err);
     return fail_context(err, "cannot upload %s to Polyaxon's store", name);
@@ -101,8 +100,10 @@ static int list_folder(struct polyaxon_client *client, const char *folder, int d
     if (error && (depth || !says_absent(error)))
         return fail(err, "%s", error);
     listing->entries += json_object_size(files) + folders.count;
-    if (depth > DEEPEST || listing->entries > MOST_ENTRIES)
-        return fail(err, "they are more than %d, or more than %d folders deep", MOST_ENTRIES, DEEPEST);
+    if (depth > DEEPEST)
+        return fail(err, "they are more than %d folders deep", DEEPEST);
+    if (listing->entries > MOST_ENTRIES)
+        return fail(err, "there are more than %d files and folders", MOST_ENTRIES);
 
     /* A bucket can list a folder's own marker, which has no name. */
     json_object_foreach (files, name, size) {
@@ -155,7 +156,7 @@ static int receive(struct polyaxon_client *client, const struct artifact *artifa
 
     request.stream = on_bytes;
     request.context = download;
-    request.timeout_ms = HTTP_NO_TIMEOUT;
+    request.timeout_ms = HTTP_UNTIL_STALL;
     if (polyaxon_call(client, request, NULL, NULL, err) < 0)
         return download->failure ? fail(err, "%s", strerror(download->failure)) : -1;
     /* A run that is still going may have added to it. */
@@ -220,9 +221,12 @@ int polyaxon_fetch(const struct trace *trace, const char *folder, struct copy_to
     if (list_artifacts(&client, POLYAXON_OUTPUTS, &listing, err) < 0 || folder_create(folder, ACCESSPERMS, err) < 0)
         return -1;
     for (size_t i = 0; i < listing.count; i++) {
-        const char *path = path_join(&arena, folder, text_after(listing.files[i].path, POLYAXON_OUTPUTS "/"));
+        cleanup_arena struct arena scratch = {0};
+        const char *path = path_join(&scratch, folder, text_after(listing.files[i].path, POLYAXON_OUTPUTS "/"));
+        struct polyaxon_client borrowed = client;
 
-        if (download_to(&client, &listing.files[i], path, totals, err) < 0)
+        borrowed.arena = &scratch; /* or memory would grow with each file */
+        if (download_to(&borrowed, &listing.files[i], path, totals, err) < 0)
             return -1;
     }
     return 0;

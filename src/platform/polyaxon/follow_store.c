@@ -93,18 +93,30 @@ static void on_pods(struct submission *submission, UNUSED const struct http_answ
         polyaxon_finish(submission);
 }
 
+/* The live log drops lines without a sign, and only the archive makes up for that. */
+static bool archive_lacks_a_node(const struct polyaxon_lines *lines)
+{
+    for (int i = 0; i < lines->nodes; i++)
+        if (lines->node[i].newest && !lines->node[i].archived)
+            return true;
+    return false;
+}
+
 static void leave_archive(struct submission *submission, const struct http_answer *answer, bool was_read)
 {
     cleanup_arena struct arena arena = {0};
     const struct polyaxon_progress *progress = &submission->progress;
     const char *advice = polyaxon_agent_advice(&submission->client);
 
-    if (progress->status.ran && (!was_read || (advice && !submission->lines.passed)))
+    bool late = !submission->at_once && archive_lacks_a_node(&submission->lines);
+    if (progress->status.ran && (!was_read || late || (advice && !submission->lines.passed)))
         observer_tell(submission->progress.observer,
                       (struct incident){
                           .cause = "log-incomplete",
                           .summary = "Polyaxon's archive of the log could not be read, so lines may be missing",
-                          .detail = was_read ? NULL : polyaxon_complaint(&arena, &submission->client, answer),
+                          .detail = !was_read ? polyaxon_complaint(&arena, &submission->client, answer)
+                                    : late    ? "a node's lines had not reached it when the wait ended"
+                                              : NULL,
                           .fix = text_or(advice, "The dashboard may show the whole log."),
                       });
     if (progress->status.ran)

@@ -50,8 +50,7 @@ static int conclude(const struct trace *trace, const json_t *record, struct erro
 
     struct http_request request = polyaxon_run_request(&arena, &client, "PATCH", "");
     request.json = body;
-    request.timeout_ms = CONCLUDE_TIMEOUT_MS;
-    return polyaxon_call(&client, request, NULL, NULL, err);
+    return polyaxon_call_within(&client, request, CONCLUDE_TIMEOUT_MS, err);
 }
 
 const struct platform polyaxon_platform = {

@@ -25,9 +25,11 @@ static void record_allocation(struct submission *life, const char *machine, cons
 {
     json_t *allocations = json_object_get(life->launch->deployment, "allocations");
 
-    if (json_array_size(allocations) < MOST_ALLOCATIONS)
-        json_array_append_new(allocations, json_pack("{si ss ss? ss}", "attempt", life->attempt.number, "machine",
-                                                     machine, "instance", instance, "use", use));
+    json_array_append_new(allocations, json_pack("{si ss ss? ss}", "attempt", life->attempt.number, "machine", machine,
+                                                 "instance", instance, "use", use));
+    /* The last is the one that the verdict is of. */
+    if (json_array_size(allocations) > MOST_ALLOCATIONS)
+        json_array_remove(allocations, MOST_ALLOCATIONS / 2);
     life_save(life);
 }
 

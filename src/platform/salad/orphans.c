@@ -59,11 +59,13 @@ static int delete_until_gone(struct salad_client *client, struct claim claim, st
 {
     const char *status;
 
-    for (int deletes = 0; deletes <= MOST_DELETES; deletes++) {
+    for (int deletes = 0;; deletes++) {
         int found = look_for(client, &claim, &status, err);
 
         if (found <= 0)
             return found < 0 ? -1 : deletes > 0;
+        if (deletes == MOST_DELETES)
+            return fail(err, "SaladCloud still has it, though it was told %d times to delete it", deletes);
         claim.seen = true;
         if (deletes)
             clock_sleep((int)pace_after_trouble(client->account, deletes));
@@ -72,7 +74,6 @@ static int delete_until_gone(struct salad_client *client, struct claim claim, st
         if (reply.outcome == SALAD_REFUSED && reply.status != 400)
             return fail(err, "%s", reply.problem);
     }
-    return fail(err, "SaladCloud still has it, though it was told %d times to delete it", MOST_DELETES);
 }
 
 static json_t *describe(struct arena *arena, const struct claim *claim, const char *status, const char *doubt)

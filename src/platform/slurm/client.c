@@ -8,6 +8,8 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -95,17 +97,34 @@ static const char *written_to(struct arena *arena, int fd)
     return text_trim(arena, buffer_text(&bytes, arena));
 }
 
+static off_t size_of(int fd)
+{
+    struct stat about;
+
+    return fstat(fd, &about) == 0 ? about.st_size : 0;
+}
+
 bool query_poll(struct arena *arena, struct query *query, struct reply *reply)
 {
     int status = -1;
+    bool ended = waitpid(query->pid, &status, WNOHANG) != 0;
+    bool too_long = MAX(size_of(query->output), size_of(query->errors)) > LONGEST_ANSWER;
 
-    if (waitpid(query->pid, &status, WNOHANG) == 0) {
-        if (clock_ms() > query->deadline)
+    if (!ended) {
+        if (too_long || clock_ms() > query->deadline)
             kill(-query->pid, SIGKILL);
         return false;
     }
+    /* Half a list of nodes would pass for the whole cluster. */
+    if (too_long) {
+        *reply = (struct reply){.text = "",
+                                .said = arena_printf(arena, "it printed over %s", format_size(arena, LONGEST_ANSWER)),
+                                .too_long = true};
+        query_close(query);
+        return true;
+    }
     *reply = (struct reply){status == 0, written_to(arena, query->output),
-                            text_replace(arena, written_to(arena, query->errors), "\n", "; ")};
+                            .said = text_replace(arena, written_to(arena, query->errors), "\n", "; ")};
     if (!reply->ok && !*reply->said)
         reply->said = clock_ms() > query->deadline
                           ? "it timed out"
@@ -130,7 +149,7 @@ struct reply slurm_ask(struct arena *arena, const struct strings *env, struct st
     struct error err;
 
     if (query_start(&query, env, &words, folder, &err) < 0)
-        return (struct reply){false, "", arena_strdup(arena, err.message)};
+        return (struct reply){false, "", .said = arena_strdup(arena, err.message)};
     while (!query_poll(arena, &query, &reply))
         clock_sleep(POLL_MS);
     return reply;

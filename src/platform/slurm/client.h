@@ -19,6 +19,7 @@ struct reply {
     bool ok;
     const char *text; /* its standard output; never NULL */
     const char *said; /* its errors, on one line; never NULL */
+    bool too_long;    /* so it is not `ok` and has no text, though it may have done its work */
 };
 
 /* The variables with which commands go to that cluster, or with NULL to this machine's own. */

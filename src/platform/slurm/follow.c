@@ -236,7 +236,7 @@ static void ask(struct arena *arena, struct submission *submission)
         words = STRINGS(arena, "squeue", "--noheader", "--all", "--states=all", SQUEUE_FORMAT, "--jobs", id);
     }
     if (query_start(&submission->query, &submission->env, &words, "/", &err) < 0)
-        take_reply(arena, submission, &(struct reply){false, "", err.message});
+        take_reply(arena, submission, &(struct reply){false, "", .said = err.message});
 }
 
 static bool script_is_gone(struct arena *arena, struct submission *submission)
@@ -325,10 +325,9 @@ static void finish(struct submission *submission, bool confirmed)
     for (int node = 0; confirmed && node < job_nodes(submission->launch->job); node++)
         unlink(submission_path(arena, submission, arena_printf(arena, NODE_LOG, node)));
     submission->observer.ended(submission->observer.context,
-                               succeeded
-                                   ? NULL
-                                   : arena_printf(arena, "the Slurm job failed%s%s", submission->last_line ? ": " : "",
-                                                  text_or(submission->last_line, "")));
+                               succeeded ? NULL
+                                         : arena_printf(arena, "the Slurm job failed%s%s",
+                                                        *submission->last_line ? ": " : "", submission->last_line));
 }
 
 static void on_tick(UNUSED evutil_socket_t fd, UNUSED short what, void *context)

@@ -7,12 +7,13 @@
 #include "diagnose/slurm_status.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { CHUNK = 64 * KIB, MOST_CHUNKS = 64, MOST_NOTES = 40, LONGEST_LINE = 1000 };
+enum { CHUNK = 64 * KIB, MOST_CHUNKS = 64, MOST_NOTES = 40 };
 
 /* What job.sh calls the faults that it finds. */
 static const struct {
@@ -143,7 +144,7 @@ static bool is_noise(const char *line)
 static void take_line(struct submission *submission, const char *raw)
 {
     cleanup_arena struct arena arena = {0};
-    const char *line = arena_printf(&arena, "%.*s", LONGEST_LINE, raw);
+    const char *line = arena_printf(&arena, "%.*s", JOURNAL_MAX_LINE, raw);
     const char *ours = text_after(line, "rocready: ");
     const char *colon = ours ? strstr(ours, ": ") : NULL;
     const char *state = slurm_state_in_line(line);
@@ -163,10 +164,15 @@ static void take_line(struct submission *submission, const char *raw)
     }
     if (strstr(line, "step creation") && !submission->step)
         submission_set_waiting(submission, "other steps have what it needs of the allocation");
-    if (is_noise(line) || submission->ending || submission->notes++ >= MOST_NOTES)
+    if (is_noise(line) || submission->ending)
         return;
-    submission->last_line = arena_strdup(submission->arena, line);
-    submission->observer.note(submission->observer.context, line);
+    snprintf(submission->last_line, sizeof submission->last_line, "%s", line);
+    if (submission->notes < MOST_NOTES)
+        submission->observer.note(submission->observer.context, line);
+    else if (submission->notes == MOST_NOTES)
+        observer_note(&submission->observer, "the rest of the batch script's output is in %s",
+                      submission_path(&arena, submission, JOURNAL));
+    submission->notes += submission->notes <= MOST_NOTES;
 }
 
 /* Returns how much it has taken: whole lines, unless one fills the chunk. */

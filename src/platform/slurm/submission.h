@@ -11,6 +11,8 @@
 
 enum question { ASK_SQUEUE, ASK_SACCT, ASK_SCANCEL };
 
+#define JOURNAL_MAX_LINE 1000
+
 struct submission {
     struct arena *arena;
     const struct launch *launch;
@@ -34,7 +36,7 @@ struct submission {
     struct number status;   /* the script's */
     const char *told_state; /* by Slurm's own lines there */
     const char *told_line;
-    const char *last_line;
+    char last_line[JOURNAL_MAX_LINE + 1];
     bool gave_up; /* srun itself ended the step, when a node had failed */
     int notes;
 

@@ -106,7 +106,7 @@ static void report_refusal(struct submission *submission, const struct reply *re
     const char *partitions = NULL;
     bool gone = true;
 
-    if (reply->ok || reply_is_silence(reply)) {
+    if (reply->ok || reply->too_long || reply_is_silence(reply)) {
         incident = (struct incident){"slurm-unreachable", "Slurm did not confirm the job", .detail = incident.detail};
         gone = withdraw(submission);
     } else if (strstr(reply->said, "artition") || strstr(reply->said, "node configuration") ||

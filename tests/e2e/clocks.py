@@ -1,0 +1,44 @@
+"""A clock that a test puts forward, through libfaketime.
+
+On a clock that merely runs fast, a stand-in that answers late on a busy machine would seem to have timed out.
+"""
+
+import select
+import shutil
+import subprocess
+import threading
+
+from harness import need
+from limits import CAPS
+
+
+class Clock:
+    def __init__(self, file):
+        need(shutil.which("faketime"), "faketime")
+        self._file, self._ahead, self._lock = file, 0, threading.Lock()
+        self.skip(0)
+        self._library = subprocess.check_output("faketime -m -f +0 printenv LD_PRELOAD".split(), text=True).strip()
+        settings = [f"FAKETIME_TIMESTAMP_FILE={file}", "FAKETIME_NO_CACHE=1", "NO_FAKE_STAT=1"]
+        self.prefix = [*CAPS, "env", f"LD_PRELOAD={self._library}", *settings]
+
+    def fast(self, times):
+        """A prefix for a clock that runs so many times as fast instead, for pauses in which nothing wakes a process."""
+        return [*CAPS, "env", f"LD_PRELOAD={self._library}", f"FAKETIME=+0 x{times}"]
+
+    def skip(self, milliseconds):
+        """A process that sleeps notices when it next wakes."""
+        with self._lock:
+            self._ahead += milliseconds
+            self._file.with_suffix(".new").write_text(f"+{self._ahead / 1000:.3f}\n")
+            self._file.with_suffix(".new").replace(self._file)
+
+    def silence(self, milliseconds, after=b"", again=False):
+        """A reply for `ApiServer`: nothing for that long, perhaps `again` each second, until the client hangs up."""
+
+        def reply(handler):
+            handler.wfile.write(after)
+            self.skip(milliseconds)
+            while not select.select([handler.connection], [], [], 1)[0]:
+                self.skip(milliseconds * again)
+
+        return reply
