@@ -97,8 +97,11 @@ def complaint(result):
     return result.json.get("error") or " ".join(error["summary"] for error in result.errors)
 
 
-def nodes_of(rocready, server, user, **cluster):
-    """What goes wrong when that Kubernetes is asked for its nodes."""
+def by_cause(result):
+    return {one["cause"]: " ".join([one["summary"], *one["evidence"]]) for one in result.json["findings"]}
+
+
+def use_cluster(rocready, server, user, **cluster):
     config = {
         "current-context": "a",
         "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
@@ -106,4 +109,9 @@ def nodes_of(rocready, server, user, **cluster):
         "users": [{"name": "a", "user": user}],
     }
     rocready.env["KUBECONFIG"] = str(rocready.write("config", json.dumps(config)))
+
+
+def nodes_of(rocready, server, user, **cluster):
+    """What goes wrong when that Kubernetes is asked for its nodes."""
+    use_cluster(rocready, server, user, **cluster)
     return complaint(rocready("gpus", "--json", "--on", "kubeflow"))

@@ -14,7 +14,7 @@ import time
 import pytest
 from apiservers import ApiServer
 from harness import PATIENCE, PROJECT, QUICK, finish, wait_for
-from limits import complaint, limit
+from limits import by_cause, complaint, limit, use_cluster
 
 ON = ("--on", "kubeflow", "--image", "127.0.0.1:1/torch:1")
 RUN = ("run", "--json", *ON, *QUICK, "--", "true")
@@ -92,33 +92,19 @@ class Cluster(ApiServer):
         return ticks + time.monotonic() - began
 
 
-def connect(rocready, server, user):
-    config = {
-        "current-context": "a",
-        "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
-        "clusters": [{"name": "a", "cluster": {"server": server}}],
-        "users": [{"name": "a", "user": user}],
-    }
-    rocready.env["KUBECONFIG"] = str(rocready.write("config", json.dumps(config)))
-
-
 @pytest.fixture
 def cluster(rocready, clock):
     with Cluster(clock) as cluster:
-        connect(rocready, cluster.url, {})
+        use_cluster(rocready, cluster.url, {})
         yield cluster
         rocready.close()
-
-
-def said(result):
-    return {one["cause"]: " ".join([one["summary"], *one["evidence"]]) for one in result.json["findings"]}
 
 
 def test_a_plugin_that_nobody_answers(rocready, clock):
     plugin = rocready.write("plugin", "#!/bin/sh\necho $$ >pid; read -r code\n")
     plugin.chmod(0o755)
     user = {"apiVersion": "client.authentication.k8s.io/v1", "command": str(plugin), "interactiveMode": "Always"}
-    connect(rocready, "https://127.0.0.1:1", {"exec": user})
+    use_cluster(rocready, "https://127.0.0.1:1", {"exec": user})
     ours, theirs = pty.openpty()
     process = rocready.start("gpus", "--json", "--on", "kubeflow", stdin=theirs)
     wait_for((rocready.folder / "pid").exists, "the plugin")
@@ -154,8 +140,8 @@ def test_a_log_that_cannot_be_read(rocready, cluster):
             time.sleep(0.01)
     result = finish(process)
     assert (result.outcome, len(cluster.asked("/log"))) == ((2, "unknown", []), most)
-    assert "no route to the kubelet" in said(result)["log-incomplete"]
-    assert "evidence-missing" in said(result)
+    assert "no route to the kubelet" in by_cause(result)["log-incomplete"]
+    assert "evidence-missing" in by_cause(result)
 
 
 @pytest.mark.parametrize(

@@ -6,17 +6,13 @@ import time
 import pytest
 from apiservers import ApiServer
 from harness import QUICK
-from limits import complaint, limit
+from limits import by_cause, complaint, limit
 from salad_cloud import section, stamp
 
 JOB = "command: ['true']\n"
 BRISK = {"poll_interval": "1ms", "log_delay": "1ms"}
 
 pytestmark = pytest.mark.usefixtures("capped")
-
-
-def said(result):
-    return {one["cause"]: " ".join([one["summary"], *one["evidence"]]) for one in result.json["findings"]}
 
 
 @pytest.fixture
@@ -27,7 +23,7 @@ def preflight(rocready, cloud):
     def preflight(reply):
         with ApiServer() as registry:
             registry.fault = lambda request: reply(request.path.rpartition("/")[2])
-            return said(rocready.job(f"{JOB}image: 127.0.0.1:{registry.server_port}/app:0\n{section()}", *QUICK))
+            return by_cause(rocready.job(f"{JOB}image: 127.0.0.1:{registry.server_port}/app:0\n{section()}", *QUICK))
 
     return preflight
 
@@ -121,4 +117,4 @@ def test_a_log_that_goes_on_after_the_end(rocready, cloud):
     result = rocready.job(JOB + section(), *QUICK)
     assert (result.json["exit_code"], result.json["deployment"]["group_state"]) == (0, "deleted"), result
     assert next(pages) == limit("leaving.c:MOST_LAST_PAGES")
-    assert "the end of the log was not read it is too long" in said(result)["log-gaps"]
+    assert "the end of the log was not read it is too long" in by_cause(result)["log-gaps"]
