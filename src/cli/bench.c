@@ -14,6 +14,7 @@ static int bench(struct cli *cli, struct error *err)
 }
 
 static const struct option options[] = {
+    STEP_TIMEOUT_OPTION("5m; for a check, 90s"),
     LAUNCH_OPTIONS,
     {0},
 };

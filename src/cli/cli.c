@@ -65,6 +65,17 @@ const char *cli_operand(const struct cli *cli, size_t index)
     return index < cli->operands.count ? cli->operands.items[index] : NULL;
 }
 
+void cli_warn(const struct cli *cli, const char *text)
+{
+    print_text(&cli->errors, STYLE_YELLOW, "rocready: warning: %s\n", text);
+}
+
+void cli_ignore(const struct cli *cli, const char *name, const char *when)
+{
+    if (cli_flag(cli, name))
+        cli_warn(cli, arena_printf(cli->arena, "--%s does nothing %s", name, when));
+}
+
 bool cli_printed_json(const struct cli *cli, json_t *object)
 {
     if (cli_flag(cli, "json"))
@@ -116,6 +127,11 @@ static bool is_gpu_target(struct arena *arena, const char *target)
     return number && strlen(number) >= 3 && !number[strspn(number, "0123456789abcdef")];
 }
 
+const char *cli_target_option(const struct cli *cli)
+{
+    return cli_flag(cli, "for") ? "--for" : "--gfx";
+}
+
 struct strings cli_target_words(const struct cli *cli)
 {
     struct strings lists = cli_values(cli, "for");
@@ -130,8 +146,8 @@ int cli_targets(const struct cli *cli, struct strings *gpus, struct error *err)
     *gpus = cli_target_words(cli);
     for (size_t i = 0; i < gpus->count; i++)
         if (!is_gpu_target(cli->arena, gpus->items[i]))
-            return fail(err, "--%s must be a target such as gfx942 or gfx90a:xnack-, not '%s'",
-                        cli_flag(cli, "for") ? "for" : "gfx", gpus->items[i]);
+            return fail(err, "%s must be a target such as gfx942 or gfx90a:xnack-, not '%s'", cli_target_option(cli),
+                        gpus->items[i]);
     return 0;
 }
 
@@ -187,6 +203,6 @@ void cli_warn_of_orphans(const struct cli *cli, const struct runs *runs)
     const json_t *left = json_object_get(swept, "left");
 
     for (size_t i = 0; i < json_array_size(left); i++)
-        print_text(&cli->errors, STYLE_YELLOW, "rocready: warning: %s. %s\n",
-                   json_text_at(json_array_get(left, i), "summary"), json_text_at(json_array_get(left, i), "fix"));
+        cli_warn(cli, arena_printf(cli->arena, "%s. %s", json_text_at(json_array_get(left, i), "summary"),
+                                   json_text_at(json_array_get(left, i), "fix")));
 }

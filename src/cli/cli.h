@@ -2,6 +2,7 @@
 #pragma once
 
 #include "machine/view.h"
+#include "platform/platform.h"
 #include "report/printer.h"
 #include "run/runs.h"
 
@@ -11,7 +12,7 @@ struct option {
     const char *name; /* NULL ends a table */
     char letter;
     const char *value; /* what help calls its value; NULL if it takes none */
-    const char *about;
+    const char *about; /* {} stands for the platforms that the command takes */
 };
 
 /* Options that mean the same in every command that has them. */
@@ -49,6 +50,7 @@ struct cli_command {
     const struct option *options;
     int fewest_operands;
     int most_operands;
+    enum platform_need needs; /* of the platform that --on names */
     /* If set, the command reads `rest`, and an operand for which this is true ends the options as "--" does. */
     bool (*ends_options)(const char *operand);
     /* Returns the exit status, or -1 with an error. */
@@ -62,6 +64,8 @@ extern const struct option cli_common_options[];
 /* Reads all the words even after a mistake, so that the mistake is reported as JSON if that was asked for. */
 int cli_parse(struct cli *cli, const struct strings *words, struct error *err);
 void cli_print_help(const struct cli *cli);
+/* `command` may be NULL. */
+const char *cli_option_about(struct arena *arena, const struct cli_command *command, const struct option *option);
 
 bool cli_flag(const struct cli *cli, const char *name);
 /* The last one given, or NULL. */
@@ -69,6 +73,10 @@ const char *cli_value(const struct cli *cli, const char *name);
 struct strings cli_values(const struct cli *cli, const char *name);
 /* NULL if there are not that many. */
 const char *cli_operand(const struct cli *cli, size_t index);
+
+/* Warns if the option was given: an error would break the scripts that give it. `when` is such as "with --json". */
+void cli_ignore(const struct cli *cli, const char *name, const char *when);
+void cli_warn(const struct cli *cli, const char *text);
 
 /* Prints the object if --json was given, and says whether it was. */
 bool cli_printed_json(const struct cli *cli, json_t *object);
@@ -79,6 +87,8 @@ const struct printer *cli_workload_printer(const struct cli *cli);
 
 /* --interval, if it was given. */
 int cli_interval(const struct cli *cli, int64_t *milliseconds, struct error *err);
+/* "--for" or "--gfx", as it was typed. */
+const char *cli_target_option(const struct cli *cli);
 /* What --for and --gfx list, unchecked; none if neither was given. */
 struct strings cli_target_words(const struct cli *cli);
 /* The same, if each is a gfx target. */

@@ -38,13 +38,16 @@ static void offer_each(struct completer *completer, struct strings words)
         offer(completer, words.items[i], NULL);
 }
 
-static void offer_options(struct completer *completer, const struct option *options)
+static void offer_options(struct completer *completer, const struct cli_command *command, const struct option *options)
 {
     struct arena *arena = completer->cli->arena;
 
-    for (const struct option *option = options; option && option->name; option++)
+    for (const struct option *option = options; option && option->name; option++) {
+        const char *about = cli_option_about(arena, command, option);
+
         offer(completer, arena_printf(arena, "--%s", option->name),
-              text_trim(arena, arena_copy(arena, option->about, strcspn(option->about, "(;"))));
+              text_trim(arena, arena_copy(arena, about, strcspn(about, "(;"))));
+    }
 }
 
 static void offer_files(struct completer *completer)
@@ -135,22 +138,10 @@ static void offer_placeholder(struct completer *completer, const char *placehold
     }
 }
 
-/* A command that takes only some of the platforms names them in its help. */
-static struct strings platforms_of(struct arena *arena, const struct option *option)
-{
-    struct strings all = platform_names(arena);
-    struct strings named = {0};
-
-    for (size_t i = 0; i < all.count; i++)
-        if (strstr(option->about, all.items[i]))
-            strings_add(arena, &named, all.items[i]);
-    return named.count ? named : all;
-}
-
-static void offer_value(struct completer *completer, const struct option *option)
+static void offer_value(struct completer *completer, const struct cli_command *command, const struct option *option)
 {
     if (text_equal(option->value, "PLATFORM"))
-        offer_each(completer, platforms_of(completer->cli->arena, option));
+        offer_each(completer, platform_names(completer->cli->arena, command->needs));
     else if (text_equal(option->value, "LEVEL"))
         offer_placeholder(completer, "device|node|cluster");
     else if (text_equal(option->value, "FORMAT"))
@@ -197,14 +188,14 @@ struct completion complete(const struct cli *cli, const struct strings *words)
     cli_parse(&parsed, &line, &ignored);
 
     if (parsed.given_count && parsed.given[parsed.given_count - 1].value == marker) {
-        offer_value(&completer, parsed.given[parsed.given_count - 1].option);
+        offer_value(&completer, parsed.command, parsed.given[parsed.given_count - 1].option);
     } else if (parsed.rest.count) {
         offer_files(&completer);
     } else if (equals) {
         return completer.result;
     } else if (*completer.typed == '-') {
-        offer_options(&completer, parsed.command ? parsed.command->options : NULL);
-        offer_options(&completer, cli_common_options);
+        offer_options(&completer, parsed.command, parsed.command ? parsed.command->options : NULL);
+        offer_options(&completer, parsed.command, cli_common_options);
     } else if (parsed.command) {
         offer_placeholder(&completer, operand_placeholder(cli->arena, parsed.command, parsed.operands.count - 1));
     } else {

@@ -33,6 +33,12 @@ static int show_causes(const struct cli *cli, const struct catalog *catalog, str
 
     if (json_array_size(causes) == 0)
         return refuse_cause(cli->arena, &catalog->causes, text_or(only, ""), err);
+    if (only)
+        cli_ignore(cli, "causes", "with --cause");
+    cli_ignore(cli, "root", "with --cause or --causes");
+    cli_ignore(cli, "python", "with --cause or --causes");
+    if (cli->operands.count)
+        cli_warn(cli, only ? "--cause reads no log" : "--causes reads no log; to describe one cause, use --cause ID");
     if (!cli_printed_json(cli, answer))
         print_text(&cli->out, STYLE_PLAIN, "%s", causes_to_markdown(cli->arena, causes, !only));
     return 0;

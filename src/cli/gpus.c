@@ -57,8 +57,13 @@ static int gpus(struct cli *cli, struct error *err)
         return show_inventory(cli, &job, err);
     if (cli_flag(cli, "json") && (cli_flag(cli, "csv") || cli_flag(cli, "list-columns")))
         return fail(err, "--json goes with neither --csv nor --list-columns");
+    if (cli->operands.count && !job.platform)
+        cli_warn(cli, "the job names no platform, so this machine's GPUs are shown; --on names one");
     if (!cli_flag(cli, "list-columns"))
         return show_gpus(cli, err);
+    cli_ignore(cli, "columns", "with --list-columns");
+    cli_ignore(cli, "csv", "with --list-columns");
+    cli_ignore(cli, "root", "with --list-columns");
     report_column_list(&cli->out);
     return 0;
 }
@@ -67,7 +72,7 @@ static const struct option options[] = {
     {"columns", 'o', "LIST", "just these, as in gpu,name,ecc_correctable; +LIST adds to the usual ones; or all"},
     {"list-columns", 0, NULL, "show what each column means"},
     {"csv", 0, NULL, "print CSV, by default with every column"},
-    {"on", 0, "PLATFORM", "instead, list what this platform has to offer"},
+    {"on", 0, "PLATFORM", "instead, list what this platform has to offer: {}"},
     ROOT_OPTION,
     {0},
 };
@@ -83,5 +88,6 @@ const struct cli_command command_gpus = {
         "With --on, it asks that platform. A job file says which cluster or account, and what the job may use there.",
     .options = options,
     .most_operands = 1,
+    .needs = NEED_GPU_LIST,
     .run = gpus,
 };

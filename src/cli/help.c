@@ -2,19 +2,28 @@
 
 enum { HELP_WIDTH = 80, COMMAND_COLUMN = 12, OPTION_COLUMN = 26 };
 
+const char *cli_option_about(struct arena *arena, const struct cli_command *command, const struct option *option)
+{
+    struct strings platforms = platform_names(arena, command ? command->needs : NEED_NOTHING);
+    return text_replace(arena, option->about, "{}", strings_join(arena, &platforms, ", "));
+}
+
 static void print_entry(const struct printer *printer, int column, const char *term, const char *about)
 {
     print_text(printer, STYLE_PLAIN, "  %-*s ", column - 3, term);
     print_wrapped(printer, (size_t)column, about);
 }
 
-static void print_options(struct arena *arena, const struct printer *printer, const struct option *options)
+static void print_options(const struct cli *cli, const struct printer *printer, const struct option *options)
 {
+    struct arena *arena = cli->arena;
+
     for (const struct option *option = options; option && option->name; option++) {
         const char *letter = option->letter ? arena_printf(arena, "-%c, ", option->letter) : "";
 
         print_entry(printer, OPTION_COLUMN,
-                    arena_printf(arena, "%s--%s %s", letter, option->name, text_or(option->value, "")), option->about);
+                    arena_printf(arena, "%s--%s %s", letter, option->name, text_or(option->value, "")),
+                    cli_option_about(arena, cli->command, option));
     }
 }
 
@@ -50,6 +59,6 @@ void cli_print_help(const struct cli *cli)
     else
         print_overview(&printer);
     print_text(&printer, STYLE_BOLD, "\nOptions:\n");
-    print_options(cli->arena, &printer, cli->command ? cli->command->options : NULL);
-    print_options(cli->arena, &printer, cli_common_options);
+    print_options(cli, &printer, cli->command ? cli->command->options : NULL);
+    print_options(cli, &printer, cli_common_options);
 }

@@ -82,7 +82,7 @@ const struct cli_command command_image = {
     .about = "Writes a Containerfile that adds the job's files and requirements to a ROCm image, and builds it with "
              "Docker or Podman. The image is named only if it still has the base's PyTorch, and if every library in it "
              "has code for the targets.\n\n"
-             "Exits 0 if the image was built, and 1 if it was not or failed those checks.",
+             "Exits 0 if the image was built, 1 if it was not or failed those checks, and 2 for bad input.",
     .options = options,
     .most_operands = 1,
     .run = image,

@@ -11,6 +11,9 @@ static int print_schema(const struct cli *cli)
     json_auto_t *schema = keys_schema();
     json_auto_t *answer = json_pack("{sO}", "job_schema", schema);
 
+    cli_ignore(cli, "image", "with --schema");
+    if (cli->operands.count)
+        cli_warn(cli, "--schema writes no template");
     if (!cli_printed_json(cli, answer))
         print_text(&cli->out, STYLE_PLAIN, "%s\n", json_to_text(cli->arena, schema, JSON_INDENT(2)));
     return 0;

@@ -16,6 +16,8 @@ static int choose_gpus(const struct cli *cli, struct source *source, struct stri
 
     if (cli_targets(cli, gpus, err) < 0)
         return -1;
+    if (gpus->count && !cli_flag(cli, "image"))
+        cli_ignore(cli, "root", arena_printf(cli->arena, "with %s", cli_target_option(cli)));
     if (gpus->count == 0 && view_take(cli->arena, source, 0, &view, err) < 0)
         return -1;
 
@@ -125,7 +127,7 @@ static const struct option options[] = {
     {"for", 0, "GFX,...",
      "judge the code for these targets, as in gfx942,gfx1100 (default: this machine's GPUs, if any)"},
     {"gfx", 0, "GFX,...", "the same as --for"},
-    {"python", 0, "PATH", "with no PATH, the interpreter or virtual environment to inspect"},
+    {"python", 0, "PATH", "if no file is named, the interpreter or virtual environment to inspect"},
     {"packages", 0, NULL, "only list that environment's Python, PyTorch, ROCm and related packages"},
     {"image", 0, "IMAGE", "look inside this container image, where PATH and --python then lie"},
     ROOT_OPTION,

@@ -12,6 +12,7 @@ static struct install_request read_request(const struct cli *cli)
     struct install_request request = {
         .names = cli->operands,
         .gfx = cli_target_words(cli),
+        .gfx_option = cli_target_option(cli),
         .rocm = cli_value(cli, "rocm"),
         .torch = cli_value(cli, "torch"),
         .index_url = text_or(cli_value(cli, "index-url"), env_get_filled(&cli->env, "ROCREADY_INDEX_URL")),

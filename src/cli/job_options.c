@@ -60,7 +60,7 @@ int job_apply_options(const struct cli *cli, struct job *job, struct error *err)
         const char *key;
     } overrides[] = {
         {"on", "platform"}, {"gpus", "gpus"},       {"nodes", "nodes"},     {"name", "name"},
-        {"image", "image"}, {"timeout", "timeout"}, {"binding", "binding"},
+        {"image", "image"}, {"timeout", "timeout"}, {"binding", "binding"}, {"join-timeout", "join_timeout"},
     };
     struct strings variables = cli_values(cli, "env");
 
@@ -96,7 +96,15 @@ int builtin_job_from_options(const struct cli *cli, enum job_kind kind, struct j
 
     if (file && is_script(file))
         return fail(err, "%s runs no script; it takes a job file, or nothing", cli->command->name);
-    return job_of_builtin(cli->arena, kind, file, job, err) < 0 ? -1 : job_apply_options(cli, job, err);
+    if (job_of_builtin(cli->arena, kind, file, job, err) < 0 || job_apply_options(cli, job, err) < 0)
+        return -1;
+
+    /* With no workload, --timeout is for each step. A platform would take `timeout` for the length of them all. */
+    job->check_timeout = number_or(job->timeout, job->check_timeout);
+    if (!cli_flag(cli, "join-timeout"))
+        job->join_timeout = number_or(job->timeout, job->join_timeout);
+    job->timeout = (struct number){0};
+    return 0;
 }
 
 int joining_from_options(const struct cli *cli, const struct job *job, struct joining *joining, struct error *err)

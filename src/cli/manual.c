@@ -88,13 +88,15 @@ static void write_section(struct arena *arena, FILE *page, const char *title, co
         write_entry(page, arena_printf(arena, "`%s`", entry->term), entry->about);
 }
 
-static void write_options(struct arena *arena, FILE *page, const struct option *options)
+static void write_options(struct arena *arena, FILE *page, const struct cli_command *command,
+                          const struct option *options)
 {
     for (const struct option *option = options; option && option->name; option++) {
         const char *letter = option->letter ? arena_printf(arena, "`-%c`, ", option->letter) : "";
         const char *value = option->value ? arena_printf(arena, " %s", option->value) : "";
 
-        write_entry(page, arena_printf(arena, "%s`--%s`%s", letter, option->name, value), option->about);
+        write_entry(page, arena_printf(arena, "%s`--%s`%s", letter, option->name, value),
+                    cli_option_about(arena, command, option));
     }
 }
 
@@ -120,7 +122,7 @@ static void write_overview(struct arena *arena, FILE *page)
     for (const struct cli_command *const *command = cli_commands; *command; command++)
         write_entry(page, arena_printf(arena, "`rocready-%s`(1)", (*command)->name), (*command)->summary);
     fputs(".SH OPTIONS\n", page);
-    write_options(arena, page, cli_common_options);
+    write_options(arena, page, NULL, cli_common_options);
     write_section(arena, page, "EXIT STATUS", statuses);
     write_section(arena, page, "ENVIRONMENT", variables);
     fputs(".SH SEE ALSO\n", page);
@@ -138,8 +140,8 @@ static void write_command(struct arena *arena, FILE *page, const char *name, con
     }
     write_description(arena, page, command->about);
     fputs(".SH OPTIONS\n", page);
-    write_options(arena, page, command->options);
-    write_options(arena, page, cli_common_options);
+    write_options(arena, page, command, command->options);
+    write_options(arena, page, NULL, cli_common_options);
     fputs(".SH SEE ALSO\n", page);
     write_text(page, "`rocready`(1)");
 }

@@ -23,12 +23,14 @@ static int qualify(struct cli *cli, struct error *err)
 }
 
 static const struct option options[] = {
-    {"on", 0, "PLATFORM", "kubeflow, salad or slurm (default: the job's `platform`)"},
+    {"on", 0, "PLATFORM", "where to run: {} (default: the job's `platform`)"},
     {"replicas", 0, "N", "on how many different machines it must succeed, in each class of GPU (default: 3)"},
-    WAIT_OPTION,
+    {"wait", 0, "TIME", WAIT_ABOUT},
     {"cpu", 0, NULL, "rehearse on CPU processes; the best verdict is then `rehearsed`"},
     {"gpus", 0, "N", "GPUs on each node, or with --cpu, processes"},
     {"nodes", 0, "N", "how many machines each run has"},
+    JOIN_TIMEOUT_OPTION,
+    BINDING_OPTION,
     {"env", 'e', "NAME=VALUE", "set a variable for the job; may be repeated"},
     {"name", 0, "NAME", "what to call the runs"},
     {"image", 0, "IMAGE", "the container image"},
@@ -42,11 +44,12 @@ const struct cli_command command_qualify = {
     .name = "qualify",
     .summary = "validate a job on separate machines, and after a reallocation",
     .usage = "[JOB.yaml] [OPTION...] [-- MORE-ARGS...]",
-    .about = "Runs the checks and the real workload on one machine first, then until they have succeeded on three "
+    .about = "Runs the checks and the real workload on one machine first, then until they have succeeded on --replicas "
              "different ones, and again after a reallocation. Each class of GPU that the job lists is qualified "
              "apart. `gate --qualified` demands the result.\n\n"
              "Exits 0 for pass or rehearsed, 1 if any run failed, and 2 for bad input or too little capacity.",
     .options = options,
     .most_operands = 1,
+    .needs = NEED_ALLOCATIONS,
     .run = qualify,
 };

@@ -37,6 +37,8 @@ static int show_one(const struct cli *cli, enum format format, struct error *err
 
     if (!record)
         return -1;
+    cli_ignore(cli, "limit", "with a RUN");
+    cli_ignore(cli, "all", "with a RUN");
     if (format == FORMAT_JSON)
         print_json(&cli->out, record);
     else if (format == FORMAT_TEXT)
@@ -54,8 +56,10 @@ static int show_list(const struct cli *cli, enum format format, struct error *er
 
     if (limit < 1 || limit > INT32_MAX)
         return fail(err, "--limit must be a whole number above zero, not '%s'", asked);
-    if (cli_flag(cli, "all"))
+    if (cli_flag(cli, "all")) {
+        cli_ignore(cli, "limit", "with --all");
         limit = INT32_MAX;
+    }
 
     json_t *list = cli_open_runs(cli, &runs, err) < 0 ? NULL : runs_list(&runs, false, limit + 1, err);
     if (!list)

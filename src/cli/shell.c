@@ -104,7 +104,7 @@ static const struct option options[] = {
     {"cpu", 0, NULL, "pass in no GPU"},
     {"env", 'e', "NAME=VALUE", "set a variable in the container; may be repeated"},
     {"jupyter", 0, NULL, "serve JupyterLab on this machine's loopback address, with a token"},
-    {"port", 0, "N", "its port (default: 8888)"},
+    {"port", 0, "PORT", "with --jupyter, its port (default: 8888)"},
     {"force", 0, NULL, "start despite the preflight's errors"},
     {"dry-run", 0, NULL, "print the engine's command"},
     DRY_ROOT_OPTION,

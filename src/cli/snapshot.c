@@ -25,7 +25,7 @@ static int snapshot(struct cli *cli, struct error *err)
     const struct snapshot_request request = {path, cli_flag(cli, "identify"), stack};
     /* A broken environment is worth reporting, but a mistyped one would go unnoticed. */
     if (python && json_text_at(stack, "python_problem"))
-        print_text(&cli->errors, STYLE_YELLOW, "rocready: warning: %s\n", json_text_at(stack, "python_problem"));
+        cli_warn(cli, json_text_at(stack, "python_problem"));
     if (snapshot_write(cli->arena, &source, &request, &contents, err) < 0)
         return -1;
 
@@ -39,7 +39,7 @@ static int snapshot(struct cli *cli, struct error *err)
 
 static const struct option options[] = {
     {"identify", 0, NULL, "keep the host's name, user names in paths, and the boards' serial numbers"},
-    {"python", 0, "PATH", "the interpreter or virtual environment whose packages are listed"},
+    {"python", 0, "PATH", "the interpreter or virtual environment whose packages are listed (default: that of `run`)"},
     ROOT_OPTION,
     {0},
 };

@@ -9,8 +9,10 @@ static int top(struct cli *cli, struct error *err)
 
     if (cli_interval(cli, &interval_ms, err) < 0)
         return -1;
-    if (cli_flag(cli, "json"))
+    if (cli_flag(cli, "json")) {
+        cli_ignore(cli, "interval", "with --json");
         return show_gpus(cli, err);
+    }
     if (cli_open_source(cli, &source, err) < 0)
         return -1;
 
@@ -19,7 +21,7 @@ static int top(struct cli *cli, struct error *err)
 }
 
 static const struct option options[] = {
-    {"interval", 'n', "TIME", "between two looks (default: 1s)"},
+    {"interval", 'n', "TIME", "the time between two looks (default: 1s)"},
     ROOT_OPTION,
     {0},
 };

@@ -36,20 +36,19 @@ static int verify(struct cli *cli, struct error *err)
     if (builtin_job_from_options(cli, JOB_VERIFY, &job, err) < 0 || choose_level(cli, &job, err) < 0 ||
         cli_open_runs(cli, &runs, err) < 0)
         return -1;
-    job.check_timeout = number_or(job.timeout, job.check_timeout);
-    job.join_timeout = number_or(job.timeout, job.join_timeout);
     if (cli_flag(cli, "all-nodes"))
         return launch_campaign(
             cli, &runs, &job,
             &(struct campaign){.kind = job_kind_name(JOB_VERIFY), .needs_list = true, .lead = lead_certification}, err);
+    cli_ignore(cli, "wait", "without --all-nodes");
     return launch_job(cli, &runs, &job, NULL, err);
 }
 
 static const struct option options[] = {
     {"level", 0, "LEVEL", "device, node or cluster (default: node; with several nodes, cluster)"},
-    {"timeout", 0, "TIME", "how long one step may take (default: 90s), and the nodes wait for each other (5m)"},
+    STEP_TIMEOUT_OPTION("90s"),
     {"all-nodes", 0, NULL, "test each AMD node of a cluster alone, with all its GPUs, and give a row for each"},
-    WAIT_OPTION,
+    {"wait", 0, "TIME", "with --all-nodes, " WAIT_ABOUT},
     LAUNCH_OPTIONS,
     {0},
 };

@@ -13,6 +13,7 @@
 struct install_request {
     struct strings names; /* torch, jax, tensorflow, jupyter */
     struct strings gfx;
+    const char *gfx_option; /* what the user called it */
     const char *rocm;
     const char *torch;
     const char *index_url; /* may hold credentials */

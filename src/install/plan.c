@@ -27,7 +27,8 @@ static int check_request(const struct install_request *request, struct error *er
                         request->names.items[i]);
     for (size_t i = 0; i < request->gfx.count; i++)
         if (!is_made_of(text_after(request->gfx.items[i], "gfx"), "0123456789abcdef"))
-            return fail(err, "--gfx must be a target such as gfx942, not '%s'", request->gfx.items[i]);
+            return fail(err, "%s must be a target such as gfx942, not '%s'", request->gfx_option,
+                        request->gfx.items[i]);
     if (request->rocm && !is_made_of(request->rocm, "0123456789."))
         return fail(err, "--rocm must be a release such as 7.2, not '%s'", request->rocm);
     if (request->torch && !is_made_of(request->torch, "0123456789."))
@@ -35,7 +36,7 @@ static int check_request(const struct install_request *request, struct error *er
     if (request->torch && !strings_contain(&request->names, "torch"))
         return fail(err, "--torch was given, but torch is not being installed");
     if (request->cpu && (request->gfx.count || request->rocm))
-        return fail(err, "--cpu goes with neither --gfx nor --rocm");
+        return fail(err, "--cpu goes with neither %s nor --rocm", request->gfx_option);
     return request->index_url ? url_check(request->index_url, err) : 0;
 }
 

@@ -12,7 +12,3 @@
     with(salad, "SaladCloud")          \
     with(slurm, "Slurm")
 /* clang-format on */
-
-/* ", docker, kubeflow" and so on, as one literal. */
-#define PLATFORM_AFTER_COMMA(name, title) ", " #name
-#define OTHER_PLATFORMS EACH_PLATFORM(PLATFORM_AFTER_COMMA)

@@ -9,12 +9,13 @@ EACH_PLATFORM(DECLARE)
 
 static const struct platform *const platforms[] = {&local_platform, EACH_PLATFORM(ADDRESS)};
 
-struct strings platform_names(struct arena *arena)
+struct strings platform_names(struct arena *arena, enum platform_need need)
 {
     struct strings names = {0};
 
     for (size_t i = 0; i < COUNT_OF(platforms); i++)
-        strings_add(arena, &names, platforms[i]->name);
+        if ((need != NEED_GPU_LIST || platforms[i]->gpus) && (need != NEED_ALLOCATIONS || platforms[i]->allocations))
+            strings_add(arena, &names, platforms[i]->name);
     return names;
 }
 
@@ -26,7 +27,7 @@ const struct platform *platform_find(const char *name, struct error *err)
         if (text_equal(platforms[i]->name, name))
             return platforms[i];
 
-    struct strings names = platform_names(&arena);
+    struct strings names = platform_names(&arena, NEED_NOTHING);
     error_set(err, "this version cannot run on %s; --on takes %s", name, strings_join(&arena, &names, ", "));
     return NULL;
 }

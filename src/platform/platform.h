@@ -31,6 +31,7 @@ struct platform {
      * recorded, drops the findings and any change to the deployment, and gives submit() the attempt to adopt.
      */
     bool adopts;
+    bool keeps; /* whether it heeds --keep */
 
     /*
      * Settles what the job leaves open, and fills in the facts that can be seen before a launch. It creates nothing,
@@ -67,7 +68,10 @@ struct platform {
     int (*sweep)(struct arena *arena, const struct launch *launch, json_t *swept, struct error *err);
 };
 
-struct strings platform_names(struct arena *arena);
+enum platform_need { NEED_NOTHING, NEED_GPU_LIST, NEED_ALLOCATIONS };
+
+/* Of the platforms that meet the need. */
+struct strings platform_names(struct arena *arena, enum platform_need need);
 /* NULL, with an error, if this version has no such platform. */
 const struct platform *platform_find(const char *name, struct error *err);
 /* A new reference: {removed, failed, left}, from every platform that sweeps. */

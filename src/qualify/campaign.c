@@ -236,10 +236,13 @@ void campaign_run(struct campaign *campaign, const struct errand *errands, size_
 
 int campaign_check_platform(const char *name, struct error *err)
 {
+    cleanup_arena struct arena arena = {0};
     const struct platform *platform = platform_find(name, err);
+    struct strings able = platform_names(&arena, NEED_ALLOCATIONS);
 
     if (platform && !platform->allocations)
-        return fail(err, "--on %s has no separate machines to try; kubeflow, salad and slurm have", name);
+        return fail(err, "--on %s has no separate machines to try; these have: %s", name,
+                    strings_join(&arena, &able, ", "));
     return platform ? 0 : -1;
 }
 

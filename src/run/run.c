@@ -137,6 +137,8 @@ int run_prepare(const struct runs *runs, const char *platform, const struct laun
         return -1;
     if (launch->joining.master && launch->hosting.joins)
         return fail(err, "%s joins the nodes itself; leave out --node-rank and --master", platform);
+    if (launch->keep && !run->platform->keeps)
+        strings_add(arena, &run->facts.ignored, arena_printf(arena, "--keep does nothing with --on %s", platform));
     run->facts.has_all_logs = launch->hosting.joins;
     run->facts.gpus = launch->gpus;
     run->facts.own_node = launch->joining.node;

@@ -54,6 +54,9 @@ def test_every_command_has_help_that_fits_a_terminal_and_is_in_the_manual(rocrea
         (["install", "--root", "/"], "--root needs --dry-run"),
         (["doctor", "--image", "x", "--root", "/"], "--image does not go with --root"),
         (["inspect", "--gfx", "mi300", "."], "--gfx must be a target"),
+        (["install", "--dry-run", "--for", "mi300"], "--for must be a target"),
+        (["install", "--dry-run", "--for", "gfx942", "--cpu"], "--cpu goes with neither --for nor"),
+        (["run", "--join-timeout", "soon", "a.py"], "--join-timeout must be"),
         (["inspect", "--gfx", "gfx942", "--packages"], "--packages only lists"),
         (["explain", "--cause", "out-of-memor"], "did you mean out-of-memory?"),
         (["logs"], "there are no runs yet"),
@@ -66,6 +69,37 @@ def test_bad_usage_exits_2_and_says_why(rocready, words, message):
     assert (as_json.status, as_text.status) == (2, 2)
     assert message in as_json.json["error"]
     assert message in as_text.err
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("verify --dry-run --cpu --wait 1m", "--wait does nothing without --all-nodes"),
+        ("run --dry-run --cpu --keep -- true", "--keep does nothing with --on local"),
+        ("records --all --limit 1", "--limit does nothing with --all"),
+        ("gpus --list-columns --csv", "--csv does nothing with --list-columns"),
+        ("top --json --interval 1s", "--interval does nothing with --json"),
+        ("inspect . --for gfx942 --root /", "--root does nothing with --for"),
+        ("init --schema mnist", "--schema writes no template"),
+        ("explain --causes timeout", "to describe one cause, use --cause ID"),
+    ],
+)
+def test_what_is_given_in_vain_is_named_and_breaks_no_script(rocready, line, said):
+    result = rocready(*line.split())
+    assert (result.status in (0, 2 * line.startswith("inspect")), said in result.err) == (True, True), result
+
+
+@pytest.mark.parametrize("command", ["verify", "bench"])
+@pytest.mark.parametrize(("words", "join"), [((), 7), (("--join-timeout", "9s"), 9)])
+def test_a_built_in_jobs_timeout_is_for_each_step_and_not_for_all(rocready, command, words, join):
+    refused = rocready(command, "--json", "--cpu", "--python", "nosuch", "--timeout", "7s", *words)
+    settings = refused.json["job"]["settings"]
+    assert [settings.get(key) for key in ("check_timeout", "join_timeout", "timeout")] == [7, join, None]
+
+
+def test_help_names_the_platforms_that_a_command_takes(rocready):
+    assert "where to run: kubeflow, salad, slurm (" in " ".join(rocready("qualify", "--help").out.split())
+    assert "to offer: kubeflow, salad --root" in " ".join(rocready("gpus", "--help").out.split())
 
 
 @pytest.mark.parametrize("flag", ["--for", "--gfx"])

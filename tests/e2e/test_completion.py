@@ -46,6 +46,7 @@ def test_every_command_and_option_is_offered(rocready):
         ("run job.yaml --dr", "--dry-run"),
         ("run train.py --dr", "<files>"),
         ("run -- python --dr", "<files>"),
+        ("gpus --on ", "kubeflow salad"),
         ("qualify --on l", ""),
         ("qualify --on k", "kubeflow"),
         ("verify --level ", "device node cluster"),

@@ -50,6 +50,21 @@ def documents(result):
     return {document["kind"]: document for document in yaml.safe_load_all(result.json["submission"])}
 
 
+def test_a_missing_password_stops_a_run_before_anything_is_made(rocready, tmp_path):
+    job = "command: ['true']\nimage: 127.0.0.1:1/torch:1\nregistry: {username: me, password_env: UNSET}\n"
+    dry = dry_run(rocready, job)
+    assert dry.outcome == (0, "pass", [])
+    assert [found["severity"] for found in dry.json["findings"] if found["cause"] == "missing-secret"] == ["warning"]
+
+    with Crowd(tmp_path, 0, 0) as crowd:
+        threading.Thread(target=crowd.serve_forever, args=(0.01,), daemon=True).start()
+        config = rocready.write("crowd.conf", kubeconfig(f"http://127.0.0.1:{crowd.server_port}"))
+        result = rocready.job(job, "--on", "kubeflow", env={"KUBECONFIG": str(config)})
+        crowd.shutdown()
+    assert (result.outcome, crowd.nonce) == ((1, "fail", ["missing-secret"]), None)
+    assert "UNSET" in result.errors[0]["summary"]
+
+
 def test_a_dry_run_shows_all_but_the_secrets(rocready):
     result = dry_run(rocready, JOB.replace("VERSION", "v2.1"))
     made = documents(result)

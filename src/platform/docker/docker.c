@@ -140,6 +140,7 @@ static int remove_container(const struct trace *trace, struct error *err)
 
 const struct platform docker_platform = {
     .name = "docker",
+    .keeps = true,
     .survey = survey,
     .render = docker_render,
     .submit = docker_submit,

@@ -7,6 +7,7 @@
 
 const struct platform kubeflow_platform = {
     .name = "kubeflow",
+    .keeps = true,
     .adopts = true,
     .survey = kube_settle,
     .render = manifest_render,

@@ -92,6 +92,25 @@ static void check_variables(struct arena *arena, const struct job *job, struct f
                         arena_printf(arena, "Trainer sets %s itself; take it out of `env`", reserved[i]));
 }
 
+/* A dry run does not show the Secret, so it can do without the password. */
+static void check_login(struct arena *arena, const struct launch *launch, struct facts *facts)
+{
+    const struct job_registry *registry = &launch->job->registry;
+
+    if (registry->username && !registry->password_env)
+        strings_add(arena, &facts->ignored, "`registry.username` is not used without `registry.password_env`");
+    if (!registry->password_env || launch_registry_password(launch))
+        return;
+    if (!launch->dry_run)
+        strings_add(arena, &facts->missing_secrets, registry->password_env);
+    else
+        facts_add_incident(arena, facts,
+                           &(struct incident){"missing-secret",
+                                              arena_printf(arena, "the secret %s is not set, and a real run needs it",
+                                                           registry->password_env),
+                                              .passing = true});
+}
+
 /* Most jobs are so small that they need not be compressed to know that they fit, the probe included. */
 static bool surely_fits(struct arena *arena, const struct launch *launch)
 {
@@ -161,6 +180,7 @@ static json_t *settle_job(struct arena *arena, struct launch *launch, struct fac
     launch->hosting.stagger_ms = MAX(SLOWEST_PULL_MS, job->cluster.settings.start_timeout.value);
     registry_settle_entry_point(arena, launch, facts->image.given, facts);
     check_variables(arena, asked, facts);
+    check_login(arena, launch, facts);
     check_size(arena, launch, facts);
 
     json_t *template = template_of_job(launch, "", 1, err);

@@ -33,6 +33,7 @@ static int fetch(const struct trace *trace, UNUSED const char *folder, UNUSED st
 
 const struct platform salad_platform = {
     .name = "salad",
+    .keeps = true,
     .survey = salad_survey,
     .render = render,
     .submit = salad_submit,
