@@ -64,13 +64,15 @@ struct strings driver_commands(struct arena *arena, const struct catalog *catalo
 
     for (size_t i = 0; i < systems->count && commands.count == 0; i++) {
         const char *version = text_or(text_after(strchr(systems->items[i], ':'), ":"), "");
+        const char *major = arena_copy(arena, version, strcspn(version, "."));
 
         /* The version comes from the machine's files, and goes into a command. */
         for (int step = 1; step <= MOST_STEPS && !version[strspn(version, "0123456789.")]; step++) {
             const char *command = command_of(arena, &catalog->drivers, systems->items[i], step);
 
             if (command)
-                strings_add(arena, &commands, text_replace(arena, command, "{version}", version));
+                strings_add(arena, &commands,
+                            text_replace(arena, text_replace(arena, command, "{version}", version), "{major}", major));
         }
     }
     return commands;

@@ -410,6 +410,18 @@ def test_an_image_is_built_pushed_and_run(user, base):
     assert f"ran {AWKWARD} ['main.py', 'needs.txt', 'wheels']" in ran.err, ran
 
 
+def test_a_refused_push_and_a_failed_build_quote_the_engine(user, engines):
+    job(user, command=["true"], files=[])
+    [refused] = user("image", "--json", "--cpu", "--force", "--tag", f"{PRIVATE}/unwanted:1", "--push").errors
+    assert (refused["cause"], "no basic auth credentials" in refused["evidence"][0]) == ("image-push", True), refused
+
+    image = f"{OPEN}/trapped:1"
+    engines.push_plain(image, {"trapped": image}, OnBuild=["RUN exit 42"])
+    job(user, image=image, command=["true"], files=[])
+    [failed] = user("image", "--json", "--cpu").errors
+    assert (failed["cause"], "42" in failed["evidence"][0]) == ("image-build", True), failed
+
+
 def test_a_build_fails_if_it_loses_rocm_or_lacks_the_target(user, base):
     wheel(user, "greedy", "1.0", needs=["torch>=2.14"])
     wheel(user, "torch", "2.15.0")

@@ -200,6 +200,7 @@ def test_only_the_first_broken_link_is_the_error(doctor):
         ('ID=ubuntu\nVERSION_ID="22.04"', MI300X, ["linux-headers-$(uname -r)", "ubuntu jammy main", "amdgpu-dkms"]),
         ('ID=ubuntu\nVERSION_ID="24.04"', RADEON_780M, ["linux-firmware"]),
         ('ID=debian\nVERSION_ID="13"', MI300X, ["ubuntu noble main", "apt-get install -y amdgpu-dkms"]),
+        ('ID="rhel"\nVERSION_ID="10.0"', MI300X, ["/el/10/main"]),
         ('ID="rhel"\nVERSION_ID="9.6"', MI300X, ["kernel-devel", "/el/9.6/main", "dnf install -y amdgpu-dkms"]),
         ('ID="rhel"\nVERSION_ID="9.6;reboot"', MI300X, ["dnf install -y kernel kernel-modules"]),
         ('ID="sles"\nVERSION_ID="15.7"', MI300X, ["PackageHub/15.7/", "/sle/15.7/main", "install -y amdgpu-dkms"]),

@@ -86,6 +86,7 @@ def test_if_the_keeper_dies_the_run_is_lost(rocready):
         None,
     )
     assert [record["state"] for record in rocready.records()] == ["lost"]
+    assert ("run-lost", "warning") in [(found["cause"], found["severity"]) for found in result.json["findings"]]
     assert rocready("logs", "-f", run).out == "before\n"
     wait_for(lambda: not alive(tree), "the orphaned workload to end")
     assert rocready("rm", run).status == 0

@@ -75,7 +75,8 @@ def test_a_node_that_fails_its_preflight_tells_those_who_wait(cluster):
     cluster.nodes[0].newest()
     assert finish(cluster.start(1, job, *QUICK)).causes == ["missing-secret"]
     error = finish(waiting).errors[0]
-    assert (error["summary"], error["evidence"]) == (
+    assert (error["cause"], error["summary"], error["evidence"]) == (
+        "node-failed",
         "node 1 failed its preflight",
         ["the secret NEEDED is not set, or is empty"],
     )
@@ -128,7 +129,8 @@ def test_stopping_one_node_ends_the_job(cluster):
     processes = start_sleepers(cluster, 2)
     processes[1].terminate()
     assert finish(processes[1]).json["state"] == "stopped"
-    assert finish(processes[0]).errors[0]["summary"].endswith(") was stopped")
+    error = finish(processes[0]).errors[0]
+    assert (error["cause"], error["summary"].endswith(") was stopped")) == ("node-failed", True)
 
 
 def test_only_the_silence_of_all_nodes_is_a_stall(cluster):

@@ -3,8 +3,11 @@
 import os
 import re
 import signal
+import threading
+from http.server import ThreadingHTTPServer
 
 import pytest
+from apiservers import Quiet
 from harness import finish, keeper_of, wait_for
 from ledgers import imported, variant, write_job, write_records
 from machines import STANDIN
@@ -70,6 +73,32 @@ def test_each_class_is_judged_apart_and_a_bad_machine_is_named(rocready, cloud):
     coverage = [finding["summary"] for finding in result.json["findings"] if finding["cause"] == "too-little-coverage"]
     assert coverage == [f"the job succeeded on 1 of 3 machines of {RX9070['name']}, and not after a reallocation"]
     assert not cloud.groups
+
+
+class RestlessRegistry(Quiet):
+    """Its one tag means another image each time."""
+
+    def do_GET(self):  # noqa: N802 - the name is http.server's
+        manifest = b'{"annotations": {"build": "%s"}}' % os.urandom(8).hex().encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(manifest)))
+        self.end_headers()
+        self.wfile.write(manifest)
+
+
+@pytest.mark.platforms
+def test_runs_of_different_images_qualify_nothing(rocready, cloud):
+    cloud.machines = [machine() for _ in range(4)]
+    with ThreadingHTTPServer(("127.0.0.1", 0), RestlessRegistry) as registry:
+        threading.Thread(target=registry.serve_forever, args=(0.02,), daemon=True).start()
+        rocready.env["ROCREADY_DOCKER_HUB_URL"] = f"http://127.0.0.1:{registry.server_port}"
+        result = qualify(rocready, "command: ['true']\n")
+        registry.shutdown()
+    assert (result.outcome, set(rows(result.json, "verdict"))) == ((2, "unknown", []), {("pass",)}), result
+    [moved] = [finding for finding in result.json["findings"] if finding["cause"] == "image-moved"]
+    assert moved["severity"] == "warning"
+    assert all(digest in moved["evidence"][0] for (digest,) in rows(result.json, "image_digest")[:2]), moved
+    assert rocready("gate", "--qualified").status == 1
 
 
 @pytest.mark.parametrize(("quota", "cause"), [(10, "no-capacity"), (0, "replica-quota")])

@@ -242,6 +242,7 @@ def test_a_preempted_job_is_retried_in_a_new_group(rocready, cloud):
     [
         ("Instance Interrupted (Node Offline)", "instance-interrupted"),
         ("Instance Exited:137 (Likely Out of System Memory)", "host-out-of-memory"),
+        ("Instance Interrupted (Requested Disk Space Exceeded)", "instance-disk-full"),
     ],
 )
 def test_a_signal_from_the_platform_is_not_a_stop(rocready, cloud, event, cause):

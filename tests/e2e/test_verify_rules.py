@@ -77,6 +77,16 @@ def test_a_node_under_half_of_the_published_figure_is_warned_of(judge, mi300x, t
     assert "verify.tsv:2" in judge(Evidence([root], 8), ROCREADY_DATA=str(tmp_path)).json["error"]
 
 
+def test_a_copy_through_the_host_is_noted_and_not_called_slow(judge, mi300x):
+    evidence = Evidence([mi300x(gpus=3).root], 3)
+    copy = evidence.nodes[0].steps[0]["peer-copy"]["values"]["copies"][0]
+    copy.update(direct=False, microseconds=copy["microseconds"] * 10)
+    result = judge(evidence)
+    assert said(result) == [("no-peer-access", "some GPUs reach each other only through the host", "GPU 0 to GPU 1")]
+    assert [found["severity"] for found in result.json["findings"] if found["cause"] == "no-peer-access"] == ["note"]
+    assert result.outcome == (0, "pass", [])
+
+
 def test_a_copy_is_held_only_against_links_of_its_kind(judge, mi300x):
     machine = mi300x(gpus=4)
     evidence_of = {}
