@@ -6,6 +6,7 @@ Each rank has a socket of its own, on which it is given steps and reports, in da
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import json
 import mmap
@@ -101,6 +102,8 @@ def _mind(channel: socket.socket, plan: Json, gpu: int) -> None:
 
 
 def _import_torch() -> Json:
+    # All that the import makes is kept, so looking through it for garbage, here or in a fork, only costs time.
+    gc.disable()
     try:
         import torch
 
@@ -111,6 +114,9 @@ def _import_torch() -> Json:
     except Exception as error:
         absent = isinstance(error, ModuleNotFoundError) and error.name == "torch"
         return {"outcome": "absent" if absent else "error", "detail": _describe(error)}
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _holds_driver() -> bool:

@@ -51,7 +51,8 @@ def _with_gradients(
     inputs = [tensor.to(device, dtype).requires_grad_() for tensor in inputs]
     output = function(*inputs)
     slope = sample(tuple(output.shape), len(inputs)).to(device, dtype)
-    return [output, *torch.autograd.grad(output, inputs, slope)]
+    # Given the slope as an argument, grad() would first import sympy.
+    return [output, *torch.autograd.grad((output * slope).sum(), inputs)]
 
 
 def _compare(rank: Rank, step: Json, results: list[torch.Tensor], references: list[torch.Tensor]) -> Json:
