@@ -77,10 +77,9 @@ static enum verdict judge(const struct strings *lines, uint64_t seed, struct rea
     const struct job job = {.nodes = number_of(NODES)};
     struct facts facts = {.job = &job, .verify = true, .gpus = 1, .steps = steps, .step_count = COUNT_OF(steps)};
     struct frame_scanner scanner = {.nonce = NONCE, .output = on_output, .frame = on_frame, .context = reader};
-    struct error err;
 
     if (!catalog.causes.count)
-        assert_int_equal(catalog_load(memory, NULL, &catalog, &err), 0);
+        catalog = load_catalog();
     *reader = (struct reader){evidence_begin(memory, &catalog, &facts, 1),
                               .findings = {.arena = memory, .catalog = &catalog}};
     for (size_t at = 0, size = strlen(log); at < size;) {

@@ -24,9 +24,8 @@ static struct bench *begin(int nodes)
     static struct gpu gpu = {.pci_address = DEVICE, .hip_index = {.known = true}};
     static const struct machine machine = {.gpus = &gpu, .gpu_count = 1};
     struct bench *bench = ARENA_NEW(memory, struct bench);
-    struct error err;
 
-    assert_int_equal(catalog_load(memory, NULL, &bench->catalog, &err), 0);
+    bench->catalog = load_catalog();
     bench->job.nodes = number_of(nodes);
     bench->facts = (struct facts){.job = &bench->job, .gpus = 1};
     bench->evidence = evidence_begin(memory, &bench->catalog, &bench->facts, 1);

@@ -46,7 +46,7 @@ static const char *judged(const char *image, const char *model, enum dxg_source 
     struct error err;
 
     if (!catalog.gpus.count)
-        assert_int_equal(catalog_load(memory, NULL, &catalog, &err), 0);
+        catalog = load_catalog();
     assert_int_equal(image_choose(memory, &launch, (struct image_wish){.dxg = dxg}, &facts, &err), 0);
     check_image(&facts, &findings);
 

@@ -91,7 +91,7 @@ static struct signs *load_signs(void)
     struct catalog *catalog = ARENA_NEW(memory, struct catalog);
     struct error err;
 
-    assert_int_equal(catalog_load(memory, NULL, catalog, &err), 0);
+    *catalog = load_catalog();
     return signs_load(memory, catalog, &err);
 }
 
@@ -124,11 +124,9 @@ TEST(a_message_is_found_wherever_it_falls)
 
 TEST(the_kernel_log_gives_each_cause_once)
 {
-    struct catalog catalog;
+    struct catalog catalog = load_catalog();
     struct findings findings = {.arena = memory, .catalog = &catalog};
-    struct error err;
 
-    assert_int_equal(catalog_load(memory, NULL, &catalog, &err), 0);
     diagnose_kernel_log("kfd kfd: amdgpu: skipped device 1002:67df, PCI rejects atomics 730<0\n"
                         "amdgpu 0000:03:00.0: amdgpu: SMU driver if version not matched\n"
                         "amdgpu 0000:03:00.0: amdgpu: ring gfx timeout, signaled seq=1, emitted seq=3\n"

@@ -6,15 +6,6 @@
 #include <errno.h>
 #include <string.h>
 
-static struct catalog load_catalog(void)
-{
-    struct catalog catalog;
-    struct error err;
-
-    assert_int_equal(catalog_load(memory, NULL, &catalog, &err), 0);
-    return catalog;
-}
-
 TEST(gpus_are_named_by_id_and_revision)
 {
     struct catalog catalog = load_catalog();

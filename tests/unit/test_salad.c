@@ -105,10 +105,8 @@ TEST(companions_share_under_a_quarter_of_the_limit)
 
 TEST(a_class_s_name_gives_its_product)
 {
-    struct catalog catalog;
-    struct error err;
+    struct catalog catalog = load_catalog();
 
-    assert_int_equal(catalog_load(memory, NULL, &catalog, &err), 0);
     assert_text(product_named_in(memory, &catalog, "AMD RX 7900 XT (20 GB)").model, "RX 7900 XT");
     assert_text(product_named_in(memory, &catalog, "AMD Radeon RX 9070 XT").model, "RX 9070 XT");
     assert_text(product_named_in(memory, &catalog, "RX 9060 XT").gfx, "gfx1200");

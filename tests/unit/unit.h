@@ -2,6 +2,8 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/text.h"
+#include "catalog/catalog.h"
 
 #include <setjmp.h>
 #include <stdint.h>
@@ -25,7 +27,16 @@ static struct arena *const memory = &test_memory;
         return failures; \
     }
 
-#define assert_text(actual, expected) assert_string_equal((actual) ? (actual) : "(null)", expected)
+#define assert_text(actual, expected) assert_string_equal(text_or(actual, "(null)"), expected)
+
+static inline struct catalog load_catalog(void)
+{
+    struct catalog catalog;
+    struct error err;
+
+    assert_int_equal(catalog_load(memory, NULL, &catalog, &err), 0);
+    return catalog;
+}
 
 /* The same numbers on every machine. */
 static inline size_t random_below(uint64_t *seed, size_t limit)
