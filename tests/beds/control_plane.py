@@ -206,10 +206,6 @@ class ControlPlane:
         finally:
             self._start_api_server()
 
-    def restart_api_server(self):
-        with self.api_server_down():
-            pass
-
     @contextlib.contextmanager
     def fake_node(self, name, resources=None, labels=GPU_LABELS, ready=True, **spec):
         """Meanwhile there is a Node with no kubelet, by default of eight GPUs. `spec` is for taints and the like."""

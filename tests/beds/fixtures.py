@@ -8,10 +8,9 @@ from beds.box import Box
 from beds.cluster import Cluster
 from beds.control_plane import ControlPlane
 from beds.polyaxon import Polyaxon
-from beds.registry import Registry
 from beds.slurm import Slurm
 
-BEDS = ("cluster", "control_plane", "box", "polyaxon_server", "slurm_cluster")
+BEDS = ("cluster", "control_plane", "polyaxon_server", "slurm_cluster")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -21,18 +20,6 @@ def pytest_collection_modifyitems(items):
         bed = next((name for name in BEDS if name in item.fixturenames), None)
         if bed and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(bed))
-
-
-@pytest.fixture(scope="session")
-def box(tmp_path_factory):
-    """For Docker and Podman, whose firewall rules would cut a cluster's pods off from each other."""
-    with Box(tmp_path_factory.mktemp("box")) as box:
-        yield box
-
-
-@pytest.fixture(scope="session")
-def registry(box, torch_python):
-    return Registry(box, torch_python).start()
 
 
 @pytest.fixture(scope="session")

@@ -115,14 +115,14 @@ class Registry:
         self._send("PUT", f"/v2/{name}/manifests/{tag}", body, {"Content-Type": manifest["mediaType"]})
         return digest(body)
 
-    def push_torch(self, image, files=None, env=None, mounts=(), **config):
+    def push_torch(self, image, env=None, mounts=(), **config):
         """As `push`, with PyTorch, and with more folders of this machine at their own paths (see runtime.py)."""
         ask = "import sys; print(sys.prefix); print(sys.base_prefix)"
         prefixes = subprocess.check_output([self.python, "-c", ask], text=True).splitlines()
         folders = sorted({"/usr", *prefixes, *map(str, mounts)})
         links = {"lib": Link("usr/lib"), "lib64": Link("usr/lib64"), "bin/bash": Link("/usr/bin/bash")}
         variables = {"PATH": f"{prefixes[0]}/bin:/usr/bin:/bin", "BED_MOUNTS": ":".join(folders)}
-        return self.push(image, {**links, **(files or {})}, {**variables, **(env or {})}, **config)
+        return self.push(image, links, {**variables, **(env or {})}, **config)
 
     def _upload(self, name, kind, data):
         place = urllib.parse.urlsplit(self._send("POST", f"/v2/{name}/blobs/uploads/").getheader("Location"))

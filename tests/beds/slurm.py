@@ -107,9 +107,9 @@ class Slurm:
     def wait_until_idle(self):
         self.box.wait_for(lambda: self("sinfo", "-hp", "gpu", "-o", "%T %D") == "idle 2", "the nodes to be idle")
 
-    def occupy(self, partition="gpu"):
+    def occupy(self):
         """Gives both nodes to another job, and returns its id."""
-        return self("sbatch", "--parsable", "-N2", "--exclusive", "-p", partition, "--wrap=sleep 1000")
+        return self("sbatch", "--parsable", "-N2", "--exclusive", "--wrap=sleep 1000")
 
     def clear(self):
         if jobs := self.queue():

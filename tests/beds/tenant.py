@@ -67,13 +67,13 @@ class Tenant:
     def list(self, plural, api="/api/v1"):
         return self.cluster.api("GET", f"{api}/namespaces/{self.name}/{plural}")["items"]
 
-    def wait_for_right(self, verb, resource, group="", allowed=True):
+    def wait_for_right(self, verb, resource, group=""):
         """A change of roles takes a moment to reach the authoriser."""
         attributes = {"namespace": self.name, "verb": verb, "resource": resource, "group": group}
         review = {"spec": {"user": self.name, "groups": ["system:authenticated"], "resourceAttributes": attributes}}
         path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
         self.cluster.box.wait_for(
-            lambda: self.cluster.api("POST", path, review)["status"]["allowed"] == allowed, f"{verb} on {resource}"
+            lambda: self.cluster.api("POST", path, review)["status"]["allowed"], f"{verb} on {resource}"
         )
 
     def grant(self, resources, verbs=READ, group=""):

@@ -78,6 +78,13 @@ def recorded(tmp_path_factory, torch_python):
 
 
 @pytest.fixture
+def inspect(rocready, tmp_path):
+    """Inspects on a machine with no GPU, whatever this one has."""
+    root = Machine(tmp_path / "machine").root
+    return lambda *words: rocready("inspect", "--json", "--root", root, *words)
+
+
+@pytest.fixture
 def doctor(rocready, tmp_path):
     """Judges a changed machine, and its snapshot, which must fare the same."""
 

@@ -3,7 +3,7 @@
 import copy
 import math
 
-from harness import PROJECT
+from harness import PROJECT, read_table
 from ledgers import variant
 
 GIB = 1 << 30
@@ -110,11 +110,9 @@ def benchmarked(record):
 
 def shrink(rocready, only=None, **changes):
     """Small sizes and short times, and no comparisons, which the test machine's other work would upset."""
-    lines = (PROJECT / "data/benchmarks.tsv").read_text().splitlines()
-    columns, *cells = (line.split("\t") for line in lines if not line.startswith("#"))
-    rows = [dict(zip(columns, row)) for row in cells]
+    rows = read_table(PROJECT / "data/benchmarks.tsv")
     for row in rows:
         row["size"] = SMALL.get(row["test"], "1M") if not only or row["name"] in only else "-"
         row.update({"time": "0.05s", "of_peak": "-", "of_siblings": "-", "of_earlier": "-", **changes})
-    text = "".join("\t".join(row) + "\n" for row in [columns, *(row.values() for row in rows)])
+    text = "".join("\t".join(row) + "\n" for row in [rows[0], *(row.values() for row in rows)])
     rocready.env["ROCREADY_DATA"] = str(rocready.write("data/benchmarks.tsv", text).parent)

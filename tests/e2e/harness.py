@@ -1,9 +1,11 @@
 """Runs the built program as a user would, in a folder and a home of the test's own."""
 
+import csv
 import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import textwrap
 import time
@@ -15,6 +17,7 @@ PROJECT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("ROCREADY_BINARY", PROJECT / "build/rocready")).resolve()
 SHARED = PROJECT.parent / "shared"
 PEERS = PROJECT / "build/peers"
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 PATIENCE = 420  # seconds; only a hang should reach it, even where several tests share two cores
 
 # A run that starts at once: no GPU is wanted, and torch is not imported.
@@ -32,12 +35,25 @@ def need_namespaces():
     need(works, "user, mount and network namespaces")
 
 
+def need_fashion_mnist():
+    """Without it the example would download its data."""
+    need(FASHION_MNIST.exists(), "Debian's dataset-fashion-mnist")
+
+
 def wait_for(condition, what, seconds=PATIENCE):
-    deadline = time.monotonic() + seconds
+    """It asks less often as time passes: asking often starts a program, which slows what is awaited."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"gave up waiting for {what}"
+        time.sleep(min(0.02 + waited / 10, 0.4))
     return value
+
+
+def read_table(path):
+    """The rows of a TSV file, by the names in its first line that is no comment."""
+    lines = [line for line in path.read_text().splitlines() if line and not line.startswith("#")]
+    return list(csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE))
 
 
 def process_table():
@@ -79,6 +95,12 @@ def peak_mib(pid):
 def keeper_of(run):
     title = f"keeper {run}".encode()
     return next((pid for pid in process_table() if proc_file(pid, "cmdline").startswith(title)), None)
+
+
+def kill_keeper(run):
+    keeper = keeper_of(run)
+    os.kill(keeper, signal.SIGKILL)
+    wait_for(lambda: not alive([keeper]), "the keeper's end")
 
 
 class Result:

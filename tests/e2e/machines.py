@@ -19,6 +19,11 @@ RX7900XTX = Model(0x744C, 0xC8, 110000, 24 << 30)
 RADEON_610M = Model(0x164E, 0xC1, 100306, 512 << 20)
 NODES = "sys/class/kfd/kfd/topology/nodes"
 STANDIN = PROJECT / "tests/standin"
+# The real machines in ../shared, for the fixture `capture`.
+CAPTURES = (
+    "composed-mi308x-8 mi210-8 mi308x-8-cpx vega10-2018 w6600m "
+    "phoenix strixpoint vangogh rx6900xt rx7900xtx rx9070 hd7870 no-amd"
+).split()
 
 
 class Machine:
@@ -187,6 +192,11 @@ def use_standin(rocready, gpus):
     rocready.env.update(PYTHONPATH=str(STANDIN), STANDIN_GPUS=str(gpus))
 
 
+def with_fault(fault=None):
+    """Variables under which a rank of real PyTorch has that fault of tests/standin/faults, and none compiles."""
+    return {"PYTHONPATH": str(STANDIN / "faults"), **({"FAULT": fault} if fault else {})}
+
+
 class Network:
     """Hosts with a cable each to one switch, in network namespaces that nothing else can reach."""
 
@@ -233,6 +243,14 @@ class Nodes:
         self.nodes = [Rocready(folder / f"node{rank}") for rank in range(len(hosts))]
         for node, host in zip(self.nodes, hosts):
             node.prefix = self.network.prefix(host)
+
+    def put_on(self, rank, machine):
+        """The node stays on its host, which becomes that machine of one GPU, with the stand-in for ROCm's PyTorch."""
+        node = self.nodes[rank]
+        host = node.prefix
+        enter(node, machine.root)
+        node.prefix = host + node.prefix
+        use_standin(node, 1)
 
     def __enter__(self):
         return self

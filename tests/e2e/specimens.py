@@ -105,3 +105,8 @@ def seeds():
         elf(machine=224, flags=0x54C, abi=3),
     ]
     return [plain, *packed, *hosts, archive(*hosts), kpack("gfx942", ["a#0"])]
+
+
+def listed(result):
+    """The targets that `inspect` found in each file."""
+    return {file["path"]: " ".join(file["targets"]) for file in result.json["files"]}

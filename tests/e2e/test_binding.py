@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import PROJECT, need
+from harness import PATIENCE, PROJECT, need
 from machines import MI300X, Machine, enter, use_standin
 
 CPUS = sorted(os.sched_getaffinity(0))[:2]
@@ -138,7 +138,9 @@ place = runpy.run_path("{PROJECT}/probe/rocready_probe/binding.py")["place"]
 for rank in range({ranks}): print(place(rank, {ranks})[1])
 """
     env = {"PATH": os.environ["PATH"], "ROCR_VISIBLE_DEVICES": ",".join(map(str, range(ranks)))}
-    accounts = subprocess.check_output([*rocready.prefix, sys.executable, "-c", ask], env=env, text=True, timeout=60)
+    accounts = subprocess.check_output(
+        [*rocready.prefix, sys.executable, "-c", ask], env=env, text=True, timeout=PATIENCE
+    )
     assert [line.partition(", CPUs ")[2] or None for line in accounts.splitlines()] == expected
 
 

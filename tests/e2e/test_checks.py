@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from harness import PROJECT
+from harness import FASHION_MNIST, PROJECT, need_fashion_mnist
 from machines import STANDIN, Machine, enter, use_standin
 
 
@@ -50,9 +50,8 @@ def test_the_fingerprint_follows_the_hardware_but_not_the_name_or_the_time(rocre
 
 
 def test_the_example_takes_the_gpu_path(rocready, machine):
-    result = rocready.run(
-        PROJECT / "examples/mnist/job.yaml", "--", "--max-steps", "10", "--data", "/usr/share/datasets/fashion-mnist"
-    )
+    need_fashion_mnist()
+    result = rocready.run(PROJECT / "examples/mnist/job.yaml", "--", "--max-steps", "10", "--data", FASHION_MNIST)
     assert result.outcome == (0, "pass", [])
     assert "training on 2 x cuda" in result.err
 

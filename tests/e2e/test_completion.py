@@ -125,7 +125,7 @@ def test_the_tab_key_in_a_real_shell(rocready, tmp_path, shell):
         return subprocess.run(command, env=env, cwd=rocready.folder, check=True, capture_output=True, text=True).stdout
 
     def line_ending(mark):
-        return wait_for(lambda: re.search(rf"rocready .*(?=#{mark}#)", tmux("capture-pane", "-p")), "the line", 60)[0]
+        return wait_for(lambda: re.search(rf"rocready .*(?=#{mark}#)", tmux("capture-pane", "-p")), "the line")[0]
 
     tmux("new-session", "-d", "-x", "200", "-y", "100", start)
     try:

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from harness import need_namespaces
 from machines import (
+    CAPTURES,
     MI300X,
     NODES,
     RADEON_610M,
@@ -39,7 +40,6 @@ from patients import (
     words_of,
     wsl,
 )
-from test_gpus import CAPTURES
 
 NO_FIRMWARE = "3,9,1,-;amdgpu 0000:10:00.0: Direct firmware load for amdgpu/psp_13_0_6_sos.bin failed with error -2"
 LOADED = {"sys/module/amdgpu/initstate": "live"}

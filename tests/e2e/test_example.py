@@ -3,18 +3,15 @@
 import functools
 import http.server
 import re
-import threading
-from pathlib import Path
 
 import pytest
-from harness import PROJECT, QUICK, need
-
-DATA = Path("/usr/share/datasets/fashion-mnist")
+from apiservers import Serving
+from harness import FASHION_MNIST, PROJECT, QUICK, need_fashion_mnist
 
 
 @pytest.fixture(autouse=True)
 def _example(rocready):
-    need(DATA.exists(), "Debian's dataset-fashion-mnist")
+    need_fashion_mnist()
     rocready("init", "mnist")
 
 
@@ -39,12 +36,8 @@ def test_it_learns_and_continues_from_its_checkpoint(rocready):
 
 
 def test_it_downloads_the_data_that_it_lacks(rocready):
-    server = http.server.HTTPServer(
-        ("127.0.0.1", 0), functools.partial(http.server.SimpleHTTPRequestHandler, directory=DATA)
-    )
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    source = f"http://127.0.0.1:{server.server_port}"
-    result = rocready.run(*QUICK, "train.py", "--data", "fetched", "--source", source, "--max-steps", "1")
-    server.shutdown()
+    with Serving(functools.partial(http.server.SimpleHTTPRequestHandler, directory=FASHION_MNIST)) as server:
+        source = f"http://127.0.0.1:{server.server_port}"
+        result = rocready.run(*QUICK, "train.py", "--data", "fetched", "--source", source, "--max-steps", "1")
     assert result.json["exit_code"] == 0
     assert len(list((rocready.folder / "fetched").glob("*.gz"))) == 4

@@ -1,6 +1,6 @@
 """`explain` on written logs: the labelled cases, in every form that a log comes in, and the rules one by one."""
 
-import csv
+import functools
 import gzip
 import json
 import lzma
@@ -9,7 +9,7 @@ import re
 import subprocess
 
 import pytest
-from harness import BINARY, PROJECT, SHARED, Result, need, peak_mib
+from harness import BINARY, PATIENCE, PROJECT, SHARED, Result, need, peak_mib, read_table
 from machines import MI300X, Machine
 
 OOM = "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB."
@@ -25,23 +25,21 @@ def traceback(exception, frame="train.py", prefix=""):
 
 def explain(log, *words, env=None):
     data = log if isinstance(log, bytes) else log.encode()
-    done = subprocess.run([BINARY, "explain", "--json", *words], input=data, capture_output=True, env=env, timeout=60)
+    done = subprocess.run(
+        [BINARY, "explain", "--json", *words], input=data, capture_output=True, env=env, timeout=PATIENCE
+    )
     return Result(done.returncode, done.stdout, done.stderr)
 
 
+@functools.cache
 def root_cause(log):
     return [*explain(log).causes, "none"][0]
-
-
-def table(path):
-    lines = [line for line in path.read_text().splitlines() if line and not line.startswith("#")]
-    return list(csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE))
 
 
 @pytest.mark.parametrize("folder", [PROJECT / "tests/logs", SHARED / "logs"], ids=["own", "shared"])
 def test_the_labelled_cases(folder):
     need(folder.exists(), "the logs in ../shared")
-    cases = table(folder / "cases.tsv")
+    cases = read_table(folder / "cases.tsv")
     found = {case["file"]: root_cause((folder / case["file"]).read_bytes()) for case in cases}
     wrong = {
         case["file"]: (found[case["file"]], case["cause"])
@@ -239,7 +237,7 @@ def test_the_machine_turns_a_guess_into_a_certainty(tmp_path):
 
 
 def test_under_wsl2_no_fix_names_the_linux_driver():
-    for case in table(PROJECT / "tests/logs/cases.tsv")[::2]:
+    for case in read_table(PROJECT / "tests/logs/cases.tsv")[::2]:
         log = b"Linux 6.6.87.2-microsoft-standard-WSL2\n" + (PROJECT / "tests/logs" / case["file"]).read_bytes()
         for finding in explain(log).json["findings"]:
             assert not re.search("modprobe|--privileged", finding["fix"] + finding.get("check", "")), case["file"]
@@ -309,8 +307,8 @@ def test_a_sign_can_be_added_without_a_rebuild(rocready):
 
 
 def test_the_tables_agree():
-    causes = {row["cause"] for row in table(PROJECT / "data/causes.tsv")}
-    signs, readings = table(PROJECT / "data/signs.tsv"), table(PROJECT / "data/readings.tsv")
+    causes = {row["cause"] for row in read_table(PROJECT / "data/causes.tsv")}
+    signs, readings = read_table(PROJECT / "data/signs.tsv"), read_table(PROJECT / "data/readings.tsv")
     code = "".join(path.read_text() for path in (PROJECT / "src").glob("[dc]*/*.c"))
     names, read = {sign["name"] for sign in signs}, {row["seen"] for row in readings}
     given = {name.lstrip("!>") for row in readings for name in re.split("[ |]", row["given"])} - {"-"}
@@ -328,9 +326,9 @@ def test_the_tables_agree():
 
 def test_every_shared_cause_can_come_from_a_log():
     need((SHARED / "logs").exists(), "the logs in ../shared")
-    reached = {row["name"] for row in table(PROJECT / "data/signs.tsv")}
-    reached |= {row["cause"] for row in table(PROJECT / "data/readings.tsv")}
-    assert {row["cause"] for row in table(SHARED / "logs/causes.tsv")} <= reached
+    reached = {row["name"] for row in read_table(PROJECT / "data/signs.tsv")}
+    reached |= {row["cause"] for row in read_table(PROJECT / "data/readings.tsv")}
+    assert {row["cause"] for row in read_table(SHARED / "logs/causes.tsv")} <= reached
 
 
 def test_the_page_of_causes_is_current(rocready):

@@ -11,7 +11,7 @@ import subprocess
 import urllib.parse
 
 import pytest
-from harness import PEERS, PROJECT, QUICK, finish, need, peak_mib, wait_for
+from harness import PATIENCE, PEERS, PROJECT, QUICK, finish, need, peak_mib, wait_for
 from machines import MI300X, RX7900XTX, Machine, Network, misbehaving_reads
 
 
@@ -32,7 +32,7 @@ class Exporter:
         self.address = (url.hostname, url.port)
 
     def connect(self):
-        return http.client.HTTPConnection(*self.address, timeout=60)
+        return http.client.HTTPConnection(*self.address, timeout=PATIENCE)
 
     def get(self, path="/metrics", method="GET"):
         with contextlib.closing(self.connect()) as connection:

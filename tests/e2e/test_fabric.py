@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 from harness import QUICK
-from machines import MI300X, Cluster, Machine, Network, enter, use_standin
+from machines import MI300X, Cluster, Machine, Network
 
 ROUTES = """Iface\tDestination\tGateway\tFlags\tRefCnt\tUse\tMetric\tMask\tMTU\tWindow\tIRTT
 eno1\t00000000\t0100A8C0\t0003\t0\t0\t100\t00000000\t0\t0\t0
@@ -127,13 +127,11 @@ def test_what_the_user_or_the_site_set_stands(foresee, machine):
 
 def test_each_node_gives_its_ranks_its_own_choice_and_all_record_it(tmp_path):
     with Cluster(tmp_path, hosts=[0, 1]) as pair:
-        for rank, node in enumerate(pair.nodes):
+        for rank in range(2):
             machine = Machine(tmp_path / f"machine{rank}", MI300X)
             machine.add_adapter(f"rdma{rank}", **roce(*[None] * rank, "10.1.0.1"))
             machine.add_adapter("slow", **V4, rate=25)
-            enter(node, machine.root)
-            node.prefix = pair.network.prefix(rank) + node.prefix
-            use_standin(node, 1)
+            pair.put_on(rank, machine)
         results = pair.run([0, 1], "command: [env]\nnodes: 2\n", "--no-verify")
         for rank, result in enumerate(results):
             chosen = {

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from harness import (
     BINARY,
+    PATIENCE,
     QUICK,
     alive,
     descendants,
@@ -35,13 +36,19 @@ def assert_finishes_whole(rocready, run):
 
 
 def test_killing_the_command_at_any_point_loses_nothing(rocready):
-    for delay in [*range(12), 20, 40, 80, 160, 320]:
-        process = rocready.start("run", *QUICK, "--", "sh", "-c", "touch $ROCREADY_RUN; " + WAITS_THEN_EXITS_7[2])
-        time.sleep(delay / 1000)
+    def kill_after(milliseconds):
+        process = rocready.start("run", *marking)
+        time.sleep(milliseconds / 1000)
         os.killpg(process.pid, signal.SIGKILL)
-    run = rocready.run(*QUICK, "-d", "--", "sh", "-c", "touch $ROCREADY_RUN; " + WAITS_THEN_EXITS_7[2]).json["id"]
-    rocready.wait_for_output(run, "before")
 
+    marking = (*QUICK, "--", "sh", "-c", "touch $ROCREADY_RUN; " + WAITS_THEN_EXITS_7[2])
+    for delay in [*range(12), 20, 40, 80, 160, 320]:
+        kill_after(delay)
+    for delay in (1000, 5000, 25000):
+        if not rocready.records():  # on a busy machine, all of those came too soon
+            kill_after(delay)
+    run = rocready.run("-d", *marking).json["id"]
+    rocready.wait_for_output(run, "before")
     recorded = {record["id"] for record in rocready.records()}
     assert len(recorded) > 1
     for run in recorded:
@@ -60,7 +67,7 @@ def test_closing_the_terminal_loses_nothing(rocready):
     rocready.wait_for_output(run, "before")
     os.close(theirs)
     os.close(ours)
-    assert process.wait(timeout=60) == -signal.SIGHUP
+    assert process.wait(timeout=PATIENCE) == -signal.SIGHUP
     assert_finishes_whole(rocready, run)
 
 

@@ -1,5 +1,6 @@
 """What a workload used and printed, in its record. The GPUs are trees of files, which the workload itself changes."""
 
+import importlib
 import json
 import os
 import signal
@@ -167,7 +168,7 @@ def test_a_real_machines_links_are_those_of_topo(rocready, capture, name):
 def probe(monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.syspath_prepend(PROJECT / "probe")
-    return pytest.importorskip("rocready_probe.figures")
+    return importlib.import_module("rocready_probe.figures")
 
 
 def test_four_weeks_fit_one_frame_and_keep_their_peak(rocready, tmp_path, probe):

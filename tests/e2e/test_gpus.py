@@ -11,18 +11,13 @@ import struct
 from collections import Counter
 
 import pytest
-from harness import SHARED, need
-from machines import MI300X, NODES, RADEON_610M, RX7900XTX, Machine, enter, misbehaving_reads
-
-CAPTURES = (
-    "composed-mi308x-8 mi210-8 mi308x-8-cpx vega10-2018 w6600m "
-    "phoenix strixpoint vangogh rx6900xt rx7900xtx rx9070 hd7870 no-amd"
-).split()
+from harness import SHARED, need, read_table
+from machines import CAPTURES, MI300X, NODES, RADEON_610M, RX7900XTX, Machine, enter, misbehaving_reads
 
 
 def table_row(path, name):
     need(path.exists(), "the captured machines in ../shared")
-    return next(row for row in csv.DictReader(path.read_text().splitlines(), delimiter="\t") if name in row.values())
+    return next(row for row in read_table(path) if name in row.values())
 
 
 def gpus(rocready, root, **options):

@@ -5,9 +5,9 @@ import subprocess
 import tarfile
 
 import pytest
-from harness import BINARY, PATIENCE, PROJECT
+from fleets import shrink
+from harness import BINARY, PATIENCE, PROJECT, need_fashion_mnist
 from machines import Machine, enter
-from test_bench import shrink
 
 
 def go_through_the_list(rocready, **variables):
@@ -43,6 +43,7 @@ def test_a_machine_without_rocm_s_pytorch_is_still_reported(rocready, machine):
 
 @pytest.mark.platforms
 def test_the_whole_list_leaves_one_file(rocready, machine):
+    need_fashion_mnist()
     shrink(rocready, only=["matmul fp32"])
     result = go_through_the_list(rocready)
     files = report(rocready)

@@ -16,7 +16,7 @@ from machines import MI300X, STANDIN, Machine, enter
 NEW = "2.15.0+rocm10.2.0"
 OLD = "2.14.0+rocm10.1.0"
 NEWEST = ("10.2.0", ("2.15.0", "0.29.2", "2.11.1"))
-both_installers = pytest.mark.parametrize("installer", ["pip", "uv"])
+both_installers = pytest.mark.parametrize("installer", ["pip", "uv"], indirect=True)
 
 
 @pytest.fixture
@@ -36,6 +36,29 @@ def indexes(rocready, tmp_path):
     rocready.env.update(PATH=f"{tmp_path}/bin:{rocready.env['PATH']}", PIP_DISABLE_PIP_VERSION_CHECK="1")
     yield indexes
     indexes.close()
+
+
+@pytest.fixture(scope="module")
+def give_pip(tmp_path_factory, torch_python):
+    """Makes a folder's .venv, with links to a pip that was installed once, since that takes seconds."""
+    model = tmp_path_factory.mktemp("pip") / ".venv"
+    subprocess.run([torch_python, "-m", "venv", model], check=True)
+
+    def give(folder):
+        subprocess.run([torch_python, "-m", "venv", "--without-pip", folder / ".venv"], check=True)
+        shutil.copytree(model / "lib", folder / ".venv/lib", copy_function=os.link, dirs_exist_ok=True)
+        (folder / ".venv/bin/pip").write_text('#!/bin/sh\nexec "${0%/*}/python" -m pip "$@"\n')
+        (folder / ".venv/bin/pip").chmod(0o755)
+
+    return give
+
+
+@pytest.fixture
+def installer(request, rocready, give_pip):
+    """For pip the environment is there already. For uv, rocready makes it."""
+    if request.param == "pip":
+        give_pip(rocready.folder)
+    return request.param
 
 
 def words(indexes, *more, installer="uv", user=""):
@@ -70,8 +93,9 @@ def use_rows(rocready, *rows):
     rocready.env["ROCREADY_DATA"] = str(rocready.folder / "data")
 
 
-@both_installers
+@pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_it_installs_and_a_later_package_cannot_replace_torch(rocready, indexes, installer):
+    """Here rocready makes the environment for pip too."""
     result = rocready(*words(indexes, installer=installer))
     assert (result.outcome, result.json["installed"]) == ((0, "unknown", []), True), result
     assert [finding["cause"] for finding in result.json["findings"]] == ["not-verified"]
@@ -91,9 +115,11 @@ def test_it_installs_and_a_later_package_cannot_replace_torch(rocready, indexes,
     assert installed(rocready)["torch"] == "2.16.0"
 
 
-@both_installers
-def test_the_pin_moves_with_a_new_install_and_the_users_settings_stay(rocready, indexes, installer):
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_the_pin_moves_with_a_new_install_and_the_users_settings_stay(rocready, indexes, give_pip, installer):
     rocready.folder = rocready.folder / "my project"
+    if installer == "pip":
+        give_pip(rocready.folder)
     rocready.write("pyproject.toml", "[tool.uv]\n")
     assert rocready(*words(indexes, "--rocm", "10.1", installer=installer)).status == 0
     assert installed(rocready)["torch"] == OLD
@@ -143,7 +169,9 @@ SPOILERS = {
 }
 
 
-@pytest.mark.parametrize(("installer", "spoiler"), [("pip", "import"), *(("uv", name) for name in SPOILERS)])
+@pytest.mark.parametrize(
+    ("installer", "spoiler"), [("pip", "import"), *(("uv", name) for name in SPOILERS)], indirect=["installer"]
+)
 def test_a_failed_install_changes_nothing(rocready, indexes, installer, spoiler):
     cause, spoil = SPOILERS[spoiler]
     indexes.add("amd", "rocm-sdk-devel", "0.1.0")
@@ -251,7 +279,8 @@ def test_a_pin_above_governs_neither_the_install_nor_its_environment(rocready, i
     assert installed(rocready)["torch"] == OLD
 
 
-def test_the_users_own_constraints_still_bind_pip(rocready, indexes):
+def test_the_users_own_constraints_still_bind_pip(rocready, indexes, give_pip):
+    give_pip(rocready.folder)
     assert rocready(*words(indexes, "--rocm", "10.1", installer="pip")).status == 0
     mine = rocready.write("mine.txt", "jupyterlab<4\n")
     settings = rocready.folder / ".venv/pip.conf"

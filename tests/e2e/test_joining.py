@@ -7,8 +7,8 @@ import time
 
 import pytest
 import yaml
-from harness import QUICK, finish, wait_for
-from machines import MI300X, Cluster, Machine, Network, enter, use_standin
+from harness import PATIENCE, QUICK, finish, wait_for
+from machines import MI300X, Cluster, Machine, Network
 
 JOB = "command: [touch, started]\nnodes: 2\n"
 # A script runs under torchrun, so its nodes must reach each other. None of these gets as far as starting it.
@@ -197,7 +197,7 @@ def test_an_interface_that_leads_nowhere_stops_ranks_but_only_warns_a_plain_comm
 
 
 def test_an_interface_with_no_carrier_is_not_taken_for_rccl_s(pair, tmp_path):
-    for rank, node in enumerate(pair.nodes):
+    for rank in range(2):
         pair.network.ip(rank, "link add name cable_out up type veth peer name far")
         pair.network.ip(rank, f"address add 10.231.9.{rank + 1}/32 dev cable_out")
         # The kernel lists interfaces as they were made, so the address moves to a newer one.
@@ -205,9 +205,7 @@ def test_an_interface_with_no_carrier_is_not_taken_for_rccl_s(pair, tmp_path):
         pair.network.ip(rank, "link add name wire index 200 up type bridge")
         pair.network.ip(rank, f"link set cable{rank} master wire")
         pair.network.ip(rank, f"address add {Network.ADDRESSES[rank]}/29 dev wire")
-        enter(node, Machine(tmp_path / f"machine{rank}", MI300X).root)
-        node.prefix = pair.network.prefix(rank) + node.prefix
-        use_standin(node, 1)
+        pair.put_on(rank, Machine(tmp_path / f"machine{rank}", MI300X))
     for result in pair.run([0, 1], JOB + "env: {NCCL_SOCKET_IFNAME: 'cable,wire'}\n", "--no-verify"):
         assert "rendezvous" not in [finding["cause"] for finding in result.json["findings"]]
     assert started(pair) == [True, True]
@@ -221,7 +219,7 @@ while (link := socket.socket()).connect_ex(("{FIRST}", 29500)): time.sleep(0.05)
 link.sendall(b'{{"hello": 1, "nodes": 2, "gpus": 1, "device": "cpu", "checks": "none"}}\\n')
 print(json.loads(link.makefile().readline())["refused"])
 """
-    told = subprocess.check_output([*pair.network.prefix(1), sys.executable, "-c", greet], text=True, timeout=60)
+    told = subprocess.check_output([*pair.network.prefix(1), sys.executable, "-c", greet], text=True, timeout=PATIENCE)
     assert only_error(finish(first))[1] == told.strip() == "the nodes have different versions of rocready"
 
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from beds.control_plane import TRAINER
 from beds.registry import PASSWORD, TORCH, USERNAME, private
-from harness import PATIENCE, PEERS, PROJECT, QUICK, Result, wait_for
+from harness import PEERS, PROJECT, QUICK, wait_for
 from trainers import assert_a_retry_continues
 from trainjobs import Steered, allow_own_runtime, causes, leftovers, pods_of
 
@@ -47,9 +47,7 @@ def test_the_example_trains_across_two_pods_and_its_checkpoint_comes_back(rocrea
     volume = tenant.claim("data")
     # The nodes share this machine's cores, which may be busy.
     words = ("--on", "kubeflow", "--nodes", "2", "--cpu", "-e", "OMP_NUM_THREADS=1")
-    process = rocready.start("run", "--json", example(rocready), *words)
-    streams = process.communicate(timeout=2 * PATIENCE)
-    result = Result(process.returncode, *streams)
+    result = rocready.run(example(rocready), *words, "--", "--max-steps", "20")
     assert result.outcome == (0, "rehearsed", []), result
     assert "training on 2 x cpu over gloo" in result.err
     deployment = rocready.record(result.json["id"])["deployment"]

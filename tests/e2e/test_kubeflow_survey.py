@@ -1,10 +1,9 @@
 """The survey of clusters that are larger or stranger than a real one here can be, and the runtime's file."""
 
-import json
-
 import pytest
 import yaml
 from apiservers import ApiServer, node
+from crowds import kubeconfig
 from harness import BINARY, peak_mib
 
 TRAINER = "/apis/trainer.kubeflow.org/v1alpha1"
@@ -30,12 +29,7 @@ def server(rocready):
         server.denied = []
         schema = {"properties": {"podTemplateOverrides": {}}}
         server.answers = {TRAINER: (200, {}), f"/openapi/v3{TRAINER}": (200, schema)}
-        kubeconfig = {
-            "clusters": [{"name": "a", "cluster": {"server": server.url}}],
-            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
-            "current-context": "a",
-        }
-        rocready.env["KUBECONFIG"] = str(rocready.write("config", json.dumps(kubeconfig)))
+        rocready.env["KUBECONFIG"] = str(rocready.write("config", kubeconfig(server.url)))
         yield server
 
 

@@ -6,8 +6,8 @@ import signal
 import subprocess
 
 import pytest
-from harness import QUICK, alive, descendants, finish, keeper_of
-from machines import MI300X, Cluster, Machine, enter, use_standin
+from harness import PATIENCE, QUICK, alive, descendants, finish, keeper_of
+from machines import MI300X, Cluster, Machine
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ for words in (b"GET / HTTP/1.1\\r\\n\\r\\n", b"[1]\\n", b'{"abort": {"reason": "
     while socket.socket().connect_ex(("10.231.7.1", 29500)): time.sleep(0.05)
     socket.create_connection(("10.231.7.1", 29500)).sendall(words)
 """
-    subprocess.run([*cluster.network.prefix(1), torch_python, "-c", knock], check=True, timeout=60)
+    subprocess.run([*cluster.network.prefix(1), torch_python, "-c", knock], check=True, timeout=PATIENCE)
     for process in (cluster.start(1, job, *QUICK), first):
         assert finish(process).outcome == (2, "unknown", [])
 
@@ -83,11 +83,8 @@ def test_a_node_that_fails_its_preflight_tells_those_who_wait(cluster):
 
 
 def test_a_bad_gpu_is_named_on_every_node(cluster, tmp_path):
-    for rank, node in enumerate(cluster.nodes[:2]):
-        network = node.prefix
-        enter(node, Machine(tmp_path / f"machine{rank}", MI300X).root)
-        node.prefix = network + node.prefix
-        use_standin(node, 1)
+    for rank in range(2):
+        cluster.put_on(rank, Machine(tmp_path / f"machine{rank}", MI300X))
     cluster.nodes[1].env["STANDIN_FAULT"] = "wrong:0:conv2d"
     for result in cluster.run([0, 1], "command: [true]\nnodes: 2\n"):
         assert result.outcome == (1, "fail", ["gpu-wrong-result"])

@@ -3,13 +3,12 @@
 import json
 import os
 import re
-import signal
 from pathlib import Path
 
 import pytest
 from beds.polyaxon import GATEWAY, HOST, PROJECT, RUNS, TOKEN
 from beds.registry import OPEN, Registry
-from harness import QUICK, keeper_of, need, wait_for
+from harness import QUICK, kill_keeper, need_fashion_mnist, wait_for
 from trainers import assert_a_retry_continues, travelling
 
 pytestmark = pytest.mark.platforms
@@ -35,7 +34,7 @@ def showing(**more):
 
 
 def test_the_example_trains_on_two_nodes_and_is_recorded(rocready, polyaxon):
-    need(Path("/usr/share/datasets/fashion-mnist").exists(), "Debian's dataset-fashion-mnist")
+    need_fashion_mnist()
     rocready("init", "mnist")
     result = rocready.run(*ON, "--cpu", "--nodes", "2", "job.yaml", "--", "--max-steps", "20")
     assert result.outcome == (0, "rehearsed", []), result
@@ -181,8 +180,7 @@ def test_no_line_is_lost_or_repeated_through_an_outage_and_a_dead_keeper(rocread
     Path(f"{gate}0").touch()
     rocready.wait_for_output(run, "line 1 3099")
 
-    os.kill(keeper_of(run), signal.SIGKILL)
-    wait_for(lambda: not keeper_of(run), "the keeper's end")
+    kill_keeper(run)
     Path(f"{gate}1").touch()
     assert rocready.wait_for_end(run)["exit_code"] == 0
 
@@ -338,8 +336,7 @@ def test_swifts_command_is_sent_with_its_credential_and_outlives_its_keeper(rocr
     job["env"]["NPROC_PER_NODE"] = "1"
     run = submit(rocready, *QUICK, "--detach", **job, args=["--swanlab_secret", "given-secret{{x}}"]).json["id"]
     rocready.wait_for_output(run, '"--swanlab_secret", "***"')
-    os.kill(keeper_of(run), signal.SIGKILL)
-    wait_for(lambda: not keeper_of(run), "the keeper's end")
+    kill_keeper(run)
     gate.touch()
     record = rocready.wait_for_end(run)
     assert (record["exit_code"], [found for found in record["findings"] if found["severity"] == "error"]) == (0, [])

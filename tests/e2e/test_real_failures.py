@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import PEERS, QUICK, need, need_namespaces
+from harness import PATIENCE, PEERS, QUICK, need, need_namespaces
 from indexes import Indexes
 from machines import MI300X, Machine, enter, use_standin
 
@@ -18,7 +18,7 @@ JOIN = """
 
 def output_of(*command, **env):
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return subprocess.run(command, env={**os.environ, **env}, timeout=120, check=False, **streams).stdout
+    return subprocess.run(command, env={**os.environ, **env}, timeout=PATIENCE, check=False, **streams).stdout
 
 
 def explained(rocready, output):

@@ -10,7 +10,7 @@ import pytest
 from fleets import benchmarked, fleet, verified
 from harness import QUICK, need
 from ledgers import imported, variant
-from machines import STANDIN
+from machines import with_fault
 
 HOSTILE = (
     '</pre></title></svg><script>alert(1)</script><img src=x onerror="a"> [a](http://a.example) www.a.example'
@@ -187,7 +187,7 @@ def test_the_figures_of_verify_and_bench(rocready, everything, form):
 
 
 def test_a_real_verify_in_which_a_rank_sends_wrong_values(rocready):
-    env = {"PYTHONPATH": str(STANDIN / "faults"), "FAULT": "sends:1:all_reduce", "TORCHDYNAMO_DISABLE": "1"}
+    env = with_fault("sends:1:all_reduce")
     record = rocready("verify", "--json", "--cpu", "--gpus", "3", "--level", "node", env=env).json
     page = page_of(rocready, "html", record["id"])
     starts = [row[:3] for row in page.rows]

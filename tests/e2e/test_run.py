@@ -10,7 +10,7 @@ import termios
 import time
 
 import pytest
-from harness import QUICK, alive, descendants, finish, keeper_of, wait_for
+from harness import PATIENCE, QUICK, alive, descendants, finish, keeper_of, wait_for
 
 ODD_WORDS = [
     "two words",
@@ -138,7 +138,7 @@ def test_on_a_terminal_progress_bars_are_intact(rocready):
         """,
     )
     process = rocready.start("run", *QUICK, "bar.py", stdout=theirs, stderr=theirs)
-    process.wait(timeout=120)
+    process.wait(timeout=PATIENCE)
     shown = os.read(ours, 1 << 16)
     bars = b"\r\033[32m#\033[0m\r\033[32m##\033[0m\r\033[32m###\033[0m"
     assert b"size 100 30 True\r\n" + bars + b"\r\n" in shown
@@ -149,26 +149,22 @@ def test_on_a_terminal_progress_bars_are_intact(rocready):
     assert b"\033" not in os.read(ours, 1 << 16)
 
 
-STUBBORN_TREE = """
-import os, signal, subprocess, sys, time
+TREE = """
+import os, signal, subprocess, time
 def note(*_):
     os.write(1, b"rank saw SIGTERM\\n")
     time.sleep(0.5)
     os._exit(0)
 signal.signal(signal.SIGTERM, note)
-daemon = "trap '' TERM; (setsid sh -c 'echo ready; exec sleep 600' &)"
-subprocess.run(["sh", "-c", daemon])
+subprocess.run(["sh", "-c", "(setsid sh -c 'echo ready; exec sleep 600' &)"])
 time.sleep(600)
 """
 
 
-@pytest.mark.parametrize(
-    ("how", "status", "state", "verdict"),
-    [("SIGINT", 130, "stopped", "unknown"), ("SIGTERM", 143, "stopped", "unknown"), ("stop", 2, "stopped", "unknown")],
-)
-def test_stopping_ends_the_whole_tree_gently_first(rocready, how, status, state, verdict):
-    rocready.write("a.py", STUBBORN_TREE)
-    rocready.write("job.yaml", "script: a.py\ngpus: 2\nstop_timeout: 3s\nretries: 3\n")
+@pytest.mark.parametrize(("how", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("stop", 2)])
+def test_stopping_ends_the_whole_tree_gently_first(rocready, how, status):
+    rocready.write("a.py", TREE)
+    rocready.write("job.yaml", "script: a.py\ngpus: 2\nstop_timeout: 1h\nretries: 3\n")
     process = rocready.start("run", "--json", *QUICK)
     run = rocready.newest()
     rocready.wait_for_output(run, "ready\nready\n")
@@ -180,18 +176,31 @@ def test_stopping_ends_the_whole_tree_gently_first(rocready, how, status, state,
     else:
         os.killpg(process.pid, getattr(signal, how))
     result = finish(process)
-    assert (result.status, result.json["state"], result.json["verdict"]) == (status, state, verdict)
+    assert (result.status, result.json["state"], result.json["verdict"]) == (status, "stopped", "unknown")
     assert (result.err.count("rank saw SIGTERM"), result.json["exit_code"]) == (2, 143)
     assert len(result.json["attempts"]) == 1
     assert not alive(tree)
 
 
+def test_a_daemon_that_ignores_the_stop_is_killed_when_its_time_is_up(rocready):
+    rocready.write("deaf.sh", "(trap '' TERM; setsid sh -c 'echo ready; exec sleep 600' &); exec sleep 600")
+    run = rocready.job("command: [sh, deaf.sh]\nstop_timeout: 0.5s\n", *QUICK, "--detach").json["id"]
+    rocready.wait_for_output(run, "ready")
+    tree = descendants(keeper_of(run))
+    assert len(tree) >= 3  # the supervisor, the workload and its daemon
+    assert rocready("stop", run).out == f"run {run} is stopped\n"
+    assert not alive(tree)
+
+
 def test_a_second_ctrl_c_does_not_wait(rocready):
-    rocready.write("job.yaml", "command: [sh, -c, \"trap '' TERM; echo ready; sleep 600\"]\nstop_timeout: 1h\n")
+    rocready.write("deaf.sh", "trap 'echo asked' TERM; echo ready; while :; do sleep 600 & wait; done")
+    rocready.write("job.yaml", "command: [sh, deaf.sh]\nstop_timeout: 1h\n")
     process = rocready.start("run", "--json", *QUICK)
-    rocready.wait_for_output(rocready.newest(), "ready")
+    run = rocready.newest()
+    rocready.wait_for_output(run, "ready")
     process.send_signal(signal.SIGINT)
-    time.sleep(0.5)
+    rocready.wait_for_output(run, "asked")
+    time.sleep(0.5)  # two signals in quick succession count as one
     process.send_signal(signal.SIGINT)
     result = finish(process)
     assert (result.status, result.json["state"], result.json["exit_code"]) == (130, "stopped", 137)
@@ -253,7 +262,16 @@ def test_rm_with_force_stops_first(rocready):
 
 
 def test_a_stall_logs_each_ranks_stack_and_names_the_silent_one(rocready):
-    rocready.write("hooks/sitecustomize.py", "import builtins; builtins.OWN_HOOK = 'chained'")
+    rocready.write(
+        "hooks/sitecustomize.py",
+        """
+        import builtins, os
+        builtins.OWN_HOOK = "chained"
+        # Nothing is silent until the last rank is up, however long torchrun takes to load.
+        if "torch.distributed.run" in open("/proc/self/cmdline").read():
+            os.system("until [ -e up0 -a -e up1 -a -e up2 -a -e up3 ]; do printf .; sleep 0.2; done &")
+        """,
+    )
     rocready.write(
         "a.py",
         """
@@ -261,13 +279,14 @@ def test_a_stall_logs_each_ranks_stack_and_names_the_silent_one(rocready):
         def waiting_for_a_friend():
             time.sleep(600)
         os.write(1, OWN_HOOK.encode() + b"\\n")
+        open("up" + os.environ["RANK"], "w").close()
         if os.environ["RANK"] == "1":
             os.kill(os.getpid(), signal.SIGSTOP)
         if os.environ["RANK"] != "3":
             waiting_for_a_friend()
         """,
     )
-    result = rocready.job("script: a.py\ngpus: 4\nstall_timeout: 15s\nenv: {PYTHONPATH: hooks}\n", *QUICK)
+    result = rocready.job("script: a.py\ngpus: 4\nstall_timeout: 5s\nenv: {PYTHONPATH: hooks}\n", *QUICK)
     assert result.outcome == (1, "fail", ["stalled"])
     assert result.errors[0]["evidence"] == [
         "no answer from rank 1: it is suspended",

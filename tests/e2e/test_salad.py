@@ -4,10 +4,10 @@ import functools
 import hashlib
 import json
 import random
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 
 import pytest
+from apiservers import Serving
 from harness import QUICK, finish, wait_for
 from machines import STANDIN
 from salad_cloud import IMAGE, KEY, RX9070, XTX, section
@@ -288,13 +288,11 @@ def test_the_registry_gives_the_digest_and_the_entry_point(rocready, cloud):
     rocready.write("registry/v2/team/app/manifests/1.0", manifest)
     rocready.write(f"registry/v2/team/app/blobs/{digest}", config)
     handler = functools.partial(SimpleHTTPRequestHandler, directory=rocready.folder / "registry")
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as registry:
-        threading.Thread(target=registry.serve_forever, args=(0.02,), daemon=True).start()
+    with Serving(handler) as registry:
         image = f"image: 127.0.0.1:{registry.server_port}/team/app"
         login = "registry: {username: me, password_env: PASSWORD}\n"
         absent = rocready.job(f"{image}:2.0\n{section()}", *QUICK)
         result = rocready.job(f"{image}:1.0\nargs: [from, it]\n{login}{section()}", *QUICK, env={"PASSWORD": "pass"})
-        registry.shutdown()
     assert absent.causes[0] == "image-pull"
     assert (result.json["exit_code"], rocready("logs", result.json["id"]).out) == (0, "from it\n")
     assert result.json["deployment"]["image_digest"] == "sha256:" + hashlib.sha256(manifest.encode()).hexdigest()

@@ -5,19 +5,13 @@ import shutil
 import signal
 
 import pytest
-from harness import QUICK, Rocready, alive, finish, keeper_of, wait_for
+from harness import QUICK, Rocready, finish, kill_keeper, wait_for
 from salad_cloud import STRANGERS_KEY, XTX, gpu_class, section
 from test_salad import WAITS, findings, start
 
 pytestmark = pytest.mark.platforms
 
 ENDS = "command: ['true']\n"
-
-
-def kill_keeper(run):
-    keeper = keeper_of(run)
-    os.kill(keeper, signal.SIGKILL)
-    wait_for(lambda: not alive([keeper]), "the keeper's end")
 
 
 def orphans(rocready, **options):

@@ -11,10 +11,20 @@ import pytest
 from beds.engines import PLAIN
 from beds.registry import PASSWORD, TORCH, USERNAME, private
 from beds.slurm import LOGIN_ONLY, NODES
-from harness import BINARY, QUICK, Result, Rocready, descendants, finish, need, proc_file, wait_for
+from fleets import shrink
+from harness import (
+    BINARY,
+    QUICK,
+    Result,
+    Rocready,
+    descendants,
+    finish,
+    kill_keeper,
+    need_fashion_mnist,
+    proc_file,
+    wait_for,
+)
 from machines import use_standin
-from test_bench import shrink
-from test_slurm_dry import kill_keeper
 
 pytestmark = [pytest.mark.platforms, pytest.mark.usefixtures("overdue")]
 
@@ -76,7 +86,7 @@ def overdue(slurm_cluster, tmp_path_factory):
 
 
 def test_the_example_trains_on_two_nodes(rocready, slurm):
-    need(Path("/usr/share/datasets/fashion-mnist").exists(), "Debian's dataset-fashion-mnist")
+    need_fashion_mnist()
     rocready("init", "mnist")
     result = rocready.run(
         *ON, "--cpu", "--nodes", "2", "-e", "OMP_NUM_THREADS=1", "job.yaml", "--", "--max-steps", "20"

@@ -1,12 +1,10 @@
 """What `--on slurm` does with no Slurm at hand. test_slurm.py has the real one."""
 
 import json
-import os
-import signal
 import subprocess
 
 import pytest
-from harness import keeper_of, wait_for
+from harness import kill_keeper, wait_for
 
 ON = ("--on", "slurm")
 COMMANDS = ("sbatch", "srun", "squeue", "sinfo", "scontrol", "scancel", "sacct")
@@ -33,11 +31,6 @@ def answer(called, **scripts):
         (called.parent / "new").write_text(f"{start}\n{script}\n")
         (called.parent / "new").chmod(0o755)
         (called.parent / "new").replace(called.parent / name)
-
-
-def kill_keeper(run):
-    os.kill(keeper_of(run), signal.SIGKILL)
-    wait_for(lambda: not keeper_of(run), "the keeper to go")
 
 
 def script_of(rocready, settings, **options):

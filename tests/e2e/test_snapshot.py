@@ -9,8 +9,7 @@ import tarfile
 
 import pytest
 from harness import PROJECT
-from machines import MI300X, RX7900XTX, STANDIN, Machine, enter, misbehaving_reads, use_standin
-from test_gpus import CAPTURES
+from machines import CAPTURES, MI300X, RX7900XTX, STANDIN, Machine, enter, misbehaving_reads, use_standin
 
 VIEWS = (["gpus"], ["gpus", "--json"], ["gpus", "--csv"], ["topo"], ["topo", "--json"])
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import PROJECT
+from harness import PROJECT, read_table
 
 
 @pytest.mark.parametrize(
@@ -32,11 +32,11 @@ def test_check_source(tmp_path, name, text, problem):
 
 def test_every_cause_that_a_rule_names_has_a_row_and_every_row_a_rule():
     source = "".join(path.read_text() for path in PROJECT.glob("src/**/*.c"))
-    rows = [line.split("\t") for line in (PROJECT / "data/causes.tsv").read_text().splitlines() if line[0] != "#"]
-    listed = {row[0] for row in rows[1:]}
+    rows = read_table(PROJECT / "data/causes.tsv")
+    listed = {row["cause"] for row in rows}
     assert set(re.findall(r'findings_add\(\s*[&\w]+,\s*"([\w-]+)"', source)) <= listed
     cells = set(
         re.split(r"[\t\n]", "".join((PROJECT / f"data/{name}.tsv").read_text() for name in ("signs", "readings")))
     )
     assert {cause for cause in listed - cells if f'"{cause}"' not in source} == set()
-    assert {row[1] for row in rows[1:]} == {"error", "warning", "note"}
+    assert {row["severity"] for row in rows} == {"error", "warning", "note"}

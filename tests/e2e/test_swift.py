@@ -13,14 +13,10 @@ import yaml
 from harness import PATIENCE, PROJECT, QUICK, descendants, finish, keeper_of, proc_file
 from machines import Network, Nodes
 from salad_cloud import IMAGE, section
+from trainers import given, install_standin, summaries
 
 FIVE = ["NNODES", "NPROC_PER_NODE", "NODE_RANK", "MASTER_ADDR", "MASTER_PORT"]
 TOKEN = "ms-0123456789abcdef"
-STANDIN = f"""#!{sys.executable}
-import json, os, sys, time
-print("given", json.dumps({{"words": sys.argv[1:], "env": dict(os.environ), "files": os.listdir()}}), flush=True)
-time.sleep(int(os.environ.get("LINGER", 0)))
-"""
 AWKWARD = r"""
 swift:
   command: swift sft
@@ -46,29 +42,13 @@ REHEARSAL = ["--use_cpu", "true", "--ddp_backend", "gloo"]
 PLAIN = "swift: {command: swift sft, args: {model: m}}\n"
 
 
-def install_standin(rocready):
-    folder = rocready.folder.parent / "bin"
-    for name in ("swift", "megatron"):
-        rocready.write(folder / name, STANDIN).chmod(0o755)
-    rocready.env["PATH"] = f"{folder}:{rocready.env['PATH']}"
-    rocready.write("data.jsonl", "{}\n")
-
-
 @pytest.fixture(autouse=True)
 def standin(rocready):
     install_standin(rocready)
 
 
-def given(text):
-    return next(json.loads(line[6:]) for line in text.splitlines() if line.startswith("given "))
-
-
 def five(variables):
     return [variables.get(name) for name in FIVE]
-
-
-def summaries(result, cause):
-    return [finding["summary"] for finding in result.json["findings"] if finding["cause"] == cause]
 
 
 def free_port():
@@ -306,7 +286,8 @@ def test_bad_input(rocready, text, error):
 def test_a_token_reaches_swift_only_as_a_variable(rocready, words, variable):
     rocready.write("job.yaml", f"swift: {{command: swift sft, args: {{swanlab_token: {TOKEN}}}}}")
     words = words if words == ["job.yaml"] else ["--", "swift", "sft", *words]
-    assert TOKEN not in repr(rocready("run", "--dry-run", *QUICK, *words))
+    dry = rocready("run", "--dry-run", *QUICK, *words)
+    assert (dry.status, TOKEN in dry.out + dry.err) == (0, False)
 
     run = rocready.run("--detach", "-e", "LINGER=600", *QUICK, *words).json["id"]
     rocready.wait_for_output(run, '"files"')

@@ -11,8 +11,7 @@ from leaks import files_under, leaks, planted
 from machines import MI300X
 from patients import server
 from salad_cloud import IMAGE, section
-from test_swift import given, install_standin, summaries
-from trainers import TRAINER, save
+from trainers import TRAINER, given, install_standin, save, summaries
 
 HUB, LARK, LOGIN, IN_ENV = planted("Hub"), planted("Lark"), f"http://me:{planted('Login')}@server", planted("Env")
 HOOK = f"https://hooks.example/{planted('Hook')}"

@@ -5,9 +5,10 @@ import shlex
 
 import pytest
 import yaml
-from harness import PROJECT
+from harness import PROJECT, read_table
 from machines import MI300X, NODES, RX7900XTX
 from patients import Rocm, problems, server
+from trainers import summaries
 
 MOE, GDN, DENSE = "Qwen/Qwen3-30B-A3B", "Qwen/Qwen3.5-35B-A3B", "Qwen/Qwen2.5-7B"
 TRITON, SCRATCH, FUSION = "NVTE_USE_GROUPED_GEMM_TRITON", "HSA_NO_SCRATCH_RECLAIM", "gradient_accumulation_fusion"
@@ -20,10 +21,6 @@ class Preview:
         words = shlex.split(result.json["submission"].replace("\\\n", ""))
         self.variables = dict(word.split("=", 1) for word in words[: words.index("exec")] if "=" in word)
         self.command = " ".join(words[words.index("exec") + 1 :])
-
-
-def said(result, cause):
-    return [finding["summary"] for finding in result.json["findings"] if finding["cause"] == cause]
 
 
 @pytest.fixture
@@ -52,7 +49,7 @@ def test_a_template_passes_on_eight_gpus_with_the_guides_variables(rocready, pre
     assert "--dry-run" in rocready("init", template).out
     seen = preview((rocready.folder / "job.yaml").read_text())
     assert seen.result.json["verdict"] == "pass"
-    assert not said(seen.result, "unknown-option") + said(seen.result, "moe-hang")
+    assert not summaries(seen.result, "unknown-option") + summaries(seen.result, "moe-hang")
     assert [seen.variables[name] for name in (TRITON, SCRATCH, "USE_MCORE_GDN", "NPROC_PER_NODE")] == list("1118")
     assert seen.command.count(" --") == {"swift-sft": 46, "swift-grpo": 56}[template]
 
@@ -72,7 +69,7 @@ def test_settings_follow_the_model(preview, command, args, experts, linear):
     seen = preview(command, **args)
     assert (seen.variables.get(TRITON) == "1", f"--{FUSION} false" in seen.command) == (experts, experts)
     assert (seen.variables.get("USE_MCORE_GDN") == "1") == linear
-    assert len(said(seen.result, "setting-added")) == 2 * experts + linear
+    assert len(summaries(seen.result, "setting-added")) == 2 * experts + linear
 
 
 def test_the_users_values_win(preview):
@@ -80,8 +77,8 @@ def test_the_users_values_win(preview):
     seen = preview(model=GDN, firmware=100, keys=keys, shell=shell, **{FUSION: True})
     assert [seen.variables.get(name) for name in (TRITON, "USE_MCORE_GDN", SCRATCH)] == ["0", None, None]
     assert re.findall(f"{FUSION} (\\w+)", seen.command) == ["true"]
-    assert len(said(seen.result, "moe-hang")) == 2
-    assert not said(seen.result, "setting-added")
+    assert len(summaries(seen.result, "moe-hang")) == 2
+    assert not summaries(seen.result, "setting-added")
 
 
 @pytest.mark.parametrize(
@@ -99,7 +96,7 @@ def test_the_users_values_win(preview):
 def test_scratch_reclaim_is_turned_off_only_where_rccl_asks(preview, machine, needed):
     seen = preview("swift sft", **machine)
     assert (seen.variables.get(SCRATCH) == "1") == needed
-    assert not said(seen.result, "scratch-reclaim")
+    assert not summaries(seen.result, "scratch-reclaim")
 
 
 @pytest.mark.parametrize(("model", "needed"), [("MI300X", True), ("MI210", False)])
@@ -134,7 +131,7 @@ def test_an_images_tag_tells_its_versions(rocready):
     job = yaml.dump({"swift": {"command": "swift rlhf", "args": GRPO | {"sleep_level": 1}}})
     for image, expected in {"a/b:rocm6.4.1-vllm0.10.2-swift4.0.0": 2, "a/b:1": 0}.items():
         result = rocready.job(job, "--dry-run", "--on", "kubeflow", "--image", image)
-        assert len(said(result, "vllm-version") + said(result, "vllm-sleep-mode")) == expected
+        assert len(summaries(result, "vllm-version") + summaries(result, "vllm-sleep-mode")) == expected
 
 
 def test_a_least_version_that_is_left_empty_allows_any(rocready):
@@ -144,7 +141,7 @@ def test_a_least_version_that_is_left_empty_allows_any(rocready):
     for env, expected in [({}, 1), ({"ROCREADY_DATA": "data"}, 0)]:
         result = rocready.job(job, *words, env=env)
         for cause in ("swift-not-installed", "vllm-version", "vllm-sleep-mode"):
-            assert len(said(result, cause)) == expected
+            assert len(summaries(result, cause)) == expected
 
 
 def test_empty_cells_in_the_tables_of_options(rocready):
@@ -152,7 +149,7 @@ def test_empty_cells_in_the_tables_of_options(rocready):
     rocready.write("data/swift-renamed.tsv", "option\tsuccessor\nweights\tmodel\n")
     job = "command: [swift, sft, --zzzzzz, a, --weights, b]"
     result = rocready.job(job, "--dry-run", "--on", "kubeflow", env={"ROCREADY_DATA": "data"})
-    assert said(result, "unknown-option") == [
+    assert summaries(result, "unknown-option") == [
         "`swift sft` has no option zzzzzz",
         "`swift sft` has no option weights: it is another program's name for model",
     ]
@@ -167,7 +164,7 @@ def test_swift_must_be_installed(rocready):
 def test_ray_gets_no_torchrun_and_no_mask(preview, shell):
     seen = preview("megatron rlhf", use_ray=True, keys={"gpus": 2}, shell=shell)
     assert not [name for name in seen.variables if re.search("VISIBLE|NPROC|NNODES|MASTER", name)]
-    assert said(seen.result, "ray-visibility") == [
+    assert summaries(seen.result, "ray-visibility") == [
         f"{name} is set, but Ray hands out the GPUs itself" for name in shell
     ]
 
@@ -186,17 +183,17 @@ def test_ray_gets_no_torchrun_and_no_mask(preview, shell):
 )
 def test_an_unknown_option_is_warned_of_and_passed_on(rocready, words, advice):
     result = rocready.run("--dry-run", "--on", "kubeflow", "--", *words.split())
-    assert [advice in summary for summary in said(result, "unknown-option")] == [True] * bool(advice)
+    assert [advice in summary for summary in summaries(result, "unknown-option")] == [True] * bool(advice)
     assert result.json["verdict"] == "pass"
     assert words in result.json["submission"]
 
 
 def test_the_other_tables_name_real_options():
-    def column(name, index):
-        rows = [line for line in (PROJECT / f"data/swift-{name}.tsv").read_text().splitlines() if line[0] != "#"]
-        return {word for row in rows[1:] for word in row.split("\t")[index].split()}
+    def column(name):
+        rows = read_table(PROJECT / f"data/swift-{name}.tsv")
+        return {word for row in rows for word in list(row.values())[1].split()}
 
-    assert column("renamed", 1) | column("newer", 1) <= column("options", 1)
+    assert column("renamed") | column("newer") <= column("options")
 
 
 @pytest.mark.parametrize(
@@ -219,26 +216,28 @@ def test_what_a_pod_would_lack_or_lose(rocready, keys, cause, summary):
     with open(rocready.folder / "large.jsonl", "wb") as large:
         large.truncate(33 << 20)
     result = rocready.job(f"swift: {{command: swift sft}}\n{keys}", "--dry-run", "--on", "kubeflow")
-    assert [summary in text for text in said(result, cause)] == [True] * bool(summary)
+    assert [summary in text for text in summaries(result, cause)] == [True] * bool(summary)
 
 
 def test_swifts_own_file_by_a_path_that_a_pod_lacks(rocready):
     config = rocready.write("own.yaml", "model: m")
     for path, warnings in {config: 1, config.name: 0}.items():
         result = rocready.run("--dry-run", "--on", "kubeflow", "--", "swift", "sft", path)
-        assert len(said(result, "file-left-behind")) == warnings
+        assert len(summaries(result, "file-left-behind")) == warnings
 
 
 def test_a_cache_on_the_machines_own_disk(rocready):
     words = ["--dry-run", "--cpu", "--nodes", "2", "--node-rank", "0", "--master", "127.0.0.1"]
     result = rocready.job("swift: {command: swift sft}", *words, env={"MODELSCOPE_CACHE": "/dev/shm/new"})
-    assert said(result, "cache-not-shared") == ["MODELSCOPE_CACHE is /dev/shm/new, which is on this machine's own disk"]
+    assert summaries(result, "cache-not-shared") == [
+        "MODELSCOPE_CACHE is /dev/shm/new, which is on this machine's own disk"
+    ]
 
 
 @pytest.mark.parametrize(("folder", "lost"), [("out", False), ("/data/out", False), ("/srv/out", True), ("../x", True)])
 def test_an_output_dir_that_a_container_here_would_lose(rocready, folder, lost):
     job = f"swift: {{command: swift sft, args: {{output_dir: {folder}}}}}\nmounts: {{/data: .}}"
-    assert len(said(rocready.job(job, "--dry-run", "--cpu", "--on", "docker"), "swift-output")) == lost
+    assert len(summaries(rocready.job(job, "--dry-run", "--cpu", "--on", "docker"), "swift-output")) == lost
 
 
 @pytest.mark.parametrize("image", [None, "a/b:1"])
@@ -247,4 +246,4 @@ def test_on_slurm_the_shells_variables_count_outside_a_container(rocready, image
     shell = {TRITON: "0", "MODELSCOPE_CACHE": "/dev/shm/new"}
     result = rocready.job(yaml.dump(job), "--dry-run", "--on", "slurm", *["--image", image] * bool(image), env=shell)
     assert (f"{TRITON}=1" in result.json["submission"]) == bool(image)
-    assert ("is not set" if image else "own disk") in said(result, "cache-not-shared")[0]
+    assert ("is not set" if image else "own disk") in summaries(result, "cache-not-shared")[0]

@@ -37,7 +37,7 @@ class Terminal:
             screen = self("capture-pane", "-p")
             return all(text in screen for text in texts) and screen
 
-        return wait_for(shown, f"{texts!r} on the screen", 30)
+        return wait_for(shown, f"{texts!r} on the screen")
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def test_the_terminal_is_restored_on_every_exit(terminal, tmp_path, how, status)
 def test_it_ends_with_its_terminal(terminal, tmp_path):
     terminal.start(Machine(tmp_path / "machine", MI300X).root)
     terminal("kill-server")
-    wait_for(lambda: not alive([terminal.pid]), "top to end", 30)
+    wait_for(lambda: not alive([terminal.pid]), "top to end")
 
 
 def test_without_a_terminal(rocready):

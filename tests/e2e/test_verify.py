@@ -4,10 +4,8 @@ import subprocess
 
 import pytest
 from harness import PROJECT, alive, descendants, finish, keeper_of, proc_file, wait_for
-from machines import STANDIN
+from machines import with_fault
 from replays import COLLECTIVES, FEATURES
-
-UNCOMPILED = {"TORCHDYNAMO_DISABLE": "1"}
 
 
 def table(record, gpu=0):
@@ -20,7 +18,7 @@ def failures(record, gpu=0):
 
 def test_a_device_with_a_job_s_placement_but_not_its_workload(rocready):
     job = rocready.write("job.yaml", "command: [touch, started]\nnodes: 4\nsecrets: [UNSET]\n")
-    result = rocready("verify", "--json", "--cpu", "--level", "device", job, env=UNCOMPILED)
+    result = rocready("verify", "--json", "--cpu", "--level", "device", job, env={"TORCHDYNAMO_DISABLE": "1"})
     record = result.json
     assert result.outcome == (0, "rehearsed", [])
     assert (record["kind"], record["level"], record["exit_code"], len(record["nodes"])) == ("verify", "device", None, 1)
@@ -52,8 +50,7 @@ def test_torch_compile_for_real(rocready):
 
 
 def test_a_node_of_three_ranks(rocready):
-    env = UNCOMPILED | {"PYTHONPATH": str(STANDIN / "faults"), "FAULT": "pauses:1:all_gather_into_tensor"}
-    result = rocready("verify", "--cpu", "--gpus", "3", env=env)
+    result = rocready("verify", "--cpu", "--gpus", "3", env=with_fault("pauses:1:all_gather_into_tensor"))
     record = rocready.record(rocready.newest())
     assert (result.status, record["verdict"], record["level"]) == (0, "rehearsed", "node")
     assert [row["name"] for row in record["collectives"] if row["bytes"] == 4092] == COLLECTIVES
@@ -67,14 +64,12 @@ def test_a_node_of_three_ranks(rocready):
 @pytest.mark.platforms
 @pytest.mark.parametrize("fault", ["sends:2:all_reduce", "garbles:2:reduce_scatter_tensor"])
 def test_pairs_of_ranks_find_the_one_that_sends_wrong_values(rocready, fault):
-    env = UNCOMPILED | {"PYTHONPATH": str(STANDIN / "faults"), "FAULT": fault}
-    result = rocready("verify", "--json", "--cpu", "--gpus", "4", env=env)
+    result = rocready("verify", "--json", "--cpu", "--gpus", "4", env=with_fault(fault))
     assert [error["summary"] for error in result.errors] == ["collectives fail with CPU process 2, and work without"]
 
 
 def test_stopping_it_while_a_rank_is_suspended(rocready):
-    env = UNCOMPILED | {"PYTHONPATH": str(STANDIN / "faults"), "FAULT": "stops:1:all_reduce"}
-    process = rocready.start("verify", "--json", "--cpu", "--gpus", "2", env=env)
+    process = rocready.start("verify", "--json", "--cpu", "--gpus", "2", env=with_fault("stops:1:all_reduce"))
     run = rocready.newest()
     keeper = wait_for(lambda: keeper_of(run), "the keeper")
     wait_for(lambda: any(b") T " in proc_file(pid, "stat") for pid in descendants(keeper)), "a suspended rank")

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from harness import finish
-from machines import MI300X, STANDIN, Machine, Network, Nodes, enter, use_standin
+from machines import MI300X, Machine, Network, Nodes, with_fault
 
 NODES = 3
 slow = pytest.mark.platforms
@@ -33,7 +33,7 @@ def summaries(result, severity="error"):
 def trio(tmp_path):
     with Cluster(tmp_path, hosts=range(NODES)) as trio:
         for node in trio.nodes:
-            node.env.update(PYTHONPATH=str(STANDIN / "faults"), TORCHDYNAMO_DISABLE="1")
+            node.env.update(with_fault())
         yield trio
 
 
@@ -142,9 +142,7 @@ def test_what_stand_in_gpu_nodes_gather_shows_sockets_and_an_odd_driver(trio, tm
         machine = Machine(tmp_path / f"machine{rank}", MI300X)
         machine.put("sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE")
         machine.put("sys/module/amdgpu/version", "6.14.14" if rank == 1 else "6.16.13")
-        enter(node, machine.root)
-        node.prefix = trio.network.prefix(rank) + node.prefix
-        use_standin(node, 1)
+        trio.put_on(rank, machine)
         node.env["STANDIN_RCCL"] = "a:1:2 [0] NCCL INFO Using network Socket\n"
     result = trio.verify(cpu=False)
     assert (result.outcome, result.json["transport"]) == ((0, "pass", []), "Socket")

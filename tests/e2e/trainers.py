@@ -2,11 +2,30 @@
 
 import json
 import struct
+import sys
 
 from harness import PROJECT, QUICK, finish
 from machines import Network
 
 TRAINERS = PROJECT / "tests/standin/trainer"
+ECHO = f"""#!{sys.executable}
+import json, os, sys, time
+print("given", json.dumps({{"words": sys.argv[1:], "env": dict(os.environ), "files": os.listdir()}}), flush=True)
+time.sleep(int(os.environ.get("LINGER", 0)))
+"""
+
+
+def install_standin(rocready):
+    """`swift` and `megatron` only print what they were given, which `given` reads."""
+    folder = rocready.folder.parent / "bin"
+    for name in ("swift", "megatron"):
+        rocready.write(folder / name, ECHO).chmod(0o755)
+    rocready.env["PATH"] = f"{folder}:{rocready.env['PATH']}"
+    rocready.write("data.jsonl", "{}\n")
+
+
+def given(text):
+    return next(json.loads(line[6:]) for line in text.splitlines() if line.startswith("given "))
 
 
 def use_trainer(rocready):
@@ -31,6 +50,10 @@ def start_nodes(cluster, job, *words, each=None):
 
 def run_nodes(cluster, job, *words, each=None):
     return [finish(process) for process in start_nodes(cluster, job, *words, each=each)]
+
+
+def summaries(result, cause):
+    return [finding["summary"] for finding in result.json["findings"] if finding["cause"] == cause]
 
 
 def said(record, cause):

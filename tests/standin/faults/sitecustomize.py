@@ -4,6 +4,8 @@
 
 The kinds: sends and gets, a wrong value; dies; stops, by SIGSTOP; sleeps, for ever; dawdles, a little each time;
 pauses, only at its second call; garbles, as sends but only in large messages.
+
+With or without a fault, torch.compile is turned off, which spares each rank the import of the compiler.
 """
 
 import itertools
@@ -37,8 +39,11 @@ def misbehave(kind, rank, real):
     return function
 
 
-if "FAULT" in os.environ and b"--checks" in Path("/proc/self/cmdline").read_bytes():
+if b"--checks" in Path("/proc/self/cmdline").read_bytes():
+    import torch
     import torch.distributed as dist
 
-    kind, rank, name = os.environ["FAULT"].split(":")
-    setattr(dist, name, misbehave(kind, int(rank), getattr(dist, name)))
+    torch.compile = lambda function, **_options: function
+    if "FAULT" in os.environ:
+        kind, rank, name = os.environ["FAULT"].split(":")
+        setattr(dist, name, misbehave(kind, int(rank), getattr(dist, name)))
