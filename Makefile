@@ -8,7 +8,7 @@ PYTEST_FLAGS ?=
 PREFIX ?= /usr/local
 # Not every shell expands the ~ in PREFIX=~/.local.
 INSTALL_PREFIX = $(PREFIX:~/%=$(HOME)/%)
-FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ ?= $(patsubst tests/fuzz/fuzz_%,%,$(basename $(wildcard tests/fuzz/fuzz_*)))
 FUZZ_SECONDS ?= 600
 # More than a small machine has cores: most tests on real servers are waiting.
 PLATFORM_WORKERS ?= 4
@@ -111,7 +111,9 @@ fuzz: $(TOOLS)/ready
 	@scripts/packages.sh build fuzz
 	@cmake -S . -B $(BUILD)/fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
 	    -DCMAKE_C_FLAGS="-O1 -gline-tables-only" -DROCREADY_SANITIZE=ON -DROCREADY_FUZZ=ON >/dev/null
-	@cmake --build $(BUILD)/fuzz --parallel $(JOBS) --target $(addprefix fuzz_,$(FUZZ)) -- --silent
+	@$(if $(filter-out probe,$(FUZZ)),cmake --build $(BUILD)/fuzz --parallel $(JOBS) \
+	    --target $(addprefix fuzz_,$(filter-out probe,$(FUZZ))) -- --silent)
+	@$(if $(filter probe,$(FUZZ)),$(TOOLS)/bin/pip install --quiet 'atheris==3.*')
 	@PYTHONPATH=tests/e2e $(TOOLS)/bin/python -B tests/fuzz/campaign.py $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ)
 
 format: $(TOOLS)/ready

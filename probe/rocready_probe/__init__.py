@@ -4,11 +4,27 @@ Standard library and torch only, Python 3.9 and later. Only checks.py and the mo
 and they run in a child that can be killed.
 """
 
+import json
 import os
 from typing import Any
 
 # The plan, a piece of evidence or a message between nodes. docs/architecture.md lists the kinds of evidence.
 Json = dict[str, Any]
+
+
+def parse_json(text: bytes) -> Any:
+    """Whatever is wrong with it is a ValueError."""
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def has_shape(value: Any, shape: Any) -> bool:
+    """A shape is a type, several, or a dict of the keys that there must be, each with its own shape."""
+    if not isinstance(shape, dict):
+        return isinstance(value, shape)
+    return isinstance(value, dict) and all(key in value and has_shape(value[key], shape[key]) for key in shape)
 
 
 def from_plan(text: str) -> str:
@@ -19,7 +35,7 @@ def from_plan(text: str) -> str:
 class Ending(Exception):  # noqa: N818 - success is an ending too
     """Why this node's attempt is over. It becomes the node's last piece of evidence."""
 
-    def __init__(self, reason: str, **details: Any) -> None:
+    def __init__(self, reason: str, /, **details: Any) -> None:
         super().__init__(reason)
         self.reason = reason
         self.details = details

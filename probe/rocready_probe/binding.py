@@ -11,6 +11,7 @@ import os
 
 TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"
 ACCOUNT = "ROCREADY_BINDING"  # a rank's children find it set, and keep the CPUs that the rank gives them
+LAST_CPU = 65535  # far beyond any that Linux can have
 OWN_BINDING = ("OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 
 
@@ -22,7 +23,7 @@ def _read(path: str) -> str:
 
 def _parse_cpus(text: str) -> set[int]:
     spans = [span.split("-") for span in text.split(",") if span]
-    return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}
+    return {cpu for span in spans for cpu in range(int(span[0]), min(int(span[-1]), LAST_CPU) + 1)}
 
 
 def _format_cpus(cpus: set[int]) -> str:

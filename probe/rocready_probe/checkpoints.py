@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import glob
-import json
 import os
 import re
 from typing import Any, NamedTuple
 
-NAME = r"(?:v(\d+)-[^/]*/)?checkpoint-(\d+)"
+from . import parse_json
+
+NAME = r"(?:v(\d+)-[^/]*/)?checkpoint-(\d{1,15})"
 TRACKER = "latest_checkpointed_iteration.txt"
 LARGEST_JSON = 1 << 28
 
@@ -42,7 +43,7 @@ def _read_json(path: str) -> Any:
     """None if it is absent, or was cut short."""
     try:
         with open(path, "rb") as file:
-            return json.loads(file.read(LARGEST_JSON))
+            return parse_json(file.read(LARGEST_JSON))
     except (OSError, ValueError):
         return None
 
@@ -52,7 +53,7 @@ def _is_whole(path: str) -> bool:
     try:
         with open(path, "rb") as file:
             length = int.from_bytes(file.read(8), "little")
-            header = json.loads(file.read(min(length, LARGEST_JSON)))
+            header = parse_json(file.read(min(length, LARGEST_JSON)))
         ends = [tensor["data_offsets"][1] for name, tensor in header.items() if name != "__metadata__"]
         return bool(os.path.getsize(path) >= 8 + length + max(ends, default=0))
     except (OSError, ValueError, LookupError, TypeError, AttributeError):

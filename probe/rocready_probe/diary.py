@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 
-from . import Json
+from . import Json, has_shape, parse_json
 
 
 class Diary:
@@ -28,11 +28,14 @@ class Diary:
             self.write()
 
     def _read(self, path: str) -> None:
-        with contextlib.suppress(OSError, ValueError), open(path, encoding="ascii") as file:
+        """As far as it is whole."""
+        with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
             self.restarted = True
-            for entry in map(json.loads, file):
-                self.status = entry.get("status")
-                if "frame" in entry:
+            for entry in map(parse_json, file):
+                if not has_shape(entry, {}):
+                    return
+                self.status = entry["status"] if has_shape(entry, {"status": int}) else None
+                if has_shape(entry, {"number": int, "frame": str}):
                     self.frames.setdefault(entry["number"], []).append(entry["frame"].encode())
 
     def write(self, **entry: object) -> None:

@@ -91,7 +91,7 @@ def _switch(device: str) -> str:
 
 def _best_gids(folder: str) -> tuple[int, dict[int, str]]:
     kinds = {}
-    for index in filter(str.isdigit, _list(folder + "/gid_attrs/types")):
+    for index in filter(str.isdecimal, _list(folder + "/gid_attrs/types")):
         is_v2 = _read(f"{folder}/gid_attrs/types/{index}") == "RoCE v2"
         gid = _read(f"{folder}/gids/{index}").replace(":", "") if is_v2 else ""
         if gid.startswith(MAPPED):
@@ -114,7 +114,7 @@ def _active_ports(root: str) -> list[Port]:
     ports = []
     for device in filter(re.compile(r"[\w.-]+").fullmatch, _list(root + DEVICES)):
         numbers = _list(f"{root}{DEVICES}/{device}/ports")
-        for number in filter(str.isdigit, numbers):
+        for number in filter(str.isdecimal, numbers):
             folder = f"{root}{DEVICES}/{device}/ports/{number}"
             layer = _read(folder + "/link_layer")
             if not _read(folder + "/state").endswith(": ACTIVE") or layer not in ("Ethernet", "InfiniBand"):

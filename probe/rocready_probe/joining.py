@@ -11,7 +11,7 @@ import socket
 import time
 from typing import Any, Callable
 
-from . import Ending, Json, network
+from . import Ending, Json, has_shape, network
 from .log import Log
 from .loop import Loop
 from .network import Link
@@ -53,7 +53,7 @@ def _differences(ours: Json, theirs: Json) -> Json:
     for name in ours["literal"] | theirs["literal"]:
         first, other = ours["literal"].get(name), theirs["literal"].get(name)
         portable = ours["portable"].get(name), theirs["portable"].get(name)
-        if isinstance(first, list) and isinstance(other, list):
+        if all(isinstance(words, list) for words in (first, other, *portable)):
             agreed = {at for at, (one, another) in enumerate(zip(*portable)) if one == another}
             other = [first[at] if at in agreed else word for at, word in enumerate(other)]
         if first != other and portable[0] != portable[1] and True not in portable:
@@ -140,8 +140,8 @@ class Joiner(Peers):
             return
         hung_up = not link.is_open and not link.has_spoken
         link.close()
-        if isinstance(answers[0].get("account"), dict):
-            raise Ending("refused", **answers[0]["account"])
+        if has_shape(answers[0], {"account": dict}):
+            raise Ending("refused", **{key: told for key, told in answers[0]["account"].items() if key != "reason"})
         if "welcome" in answers[0] or "refused" in answers[0]:
             raise Ending("refused", problem="version")
         if hung_up:  # as a port forwarder does, while nothing listens behind it
@@ -253,7 +253,7 @@ class Hub(Joiner):
             return {"detail": f"two machines were started as node {node}"}
         differences = _differences(terms, hello["terms"]) if terms else {}
         account = {"problem": "job", "nodes": [node], "differences": differences}
-        if differences and (self._plan["forced"] or hello["forced"]):
+        if differences and (self._plan["forced"] or hello.get("forced")):
             self.report({"type": "hindrance", **account})
             return None
         return account if differences else None
@@ -261,7 +261,8 @@ class Hub(Joiner):
     def _is_stray(self, hello: Json) -> bool:
         """A platform gives all nodes one plan, so a node with another is not this job's, and must not end it."""
         if self._plan["terms"]:
-            return "protocol" in hello and not isinstance(hello.get("terms"), dict)
+            terms = {"literal": dict, "portable": dict} if hello.get("protocol") == PROTOCOL else dict
+            return "protocol" in hello and not has_shape(hello, {"terms": terms})
         return any(hello.get(key) != self._plan[key] for key in ("nonce", "attempt"))
 
     def _handle(self, link: Link, message: Json) -> None:

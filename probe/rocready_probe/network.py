@@ -12,13 +12,14 @@ import time
 from collections.abc import Sequence
 from typing import Callable
 
-from . import Json
+from . import Json, parse_json
 from .loop import Loop
 
 # Where the address is in a struct sockaddr, and its size.
 ADDRESS_PLACES: dict[int, tuple[int, int]] = {socket.AF_INET: (4, 4), socket.AF_INET6: (8, 16)}
 IFF_RUNNING = 0x40
 LONGEST_LINE = 4 << 20
+DEEPEST_MESSAGE = 32
 
 
 def bind(port: int) -> socket.socket:
@@ -121,6 +122,20 @@ def knock(loop: Loop, doors: Sequence[tuple[str, int]], seconds: float) -> list[
     return results
 
 
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, (dict, list)):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper(item, levels - 1) for item in items)
+
+
+def _parse_message(line: bytes) -> Json:
+    message = parse_json(line)
+    if not isinstance(message, dict) or _is_deeper(message, DEEPEST_MESSAGE):
+        raise ValueError("it is not a message")
+    return message
+
+
 class Link:
     """Never blocks. `receive` is called with each message, and last with None."""
 
@@ -158,12 +173,12 @@ class Link:
             data = self._socket.recv(1 << 16)
             self.has_spoken |= bool(data)
             *lines, self._unread = (self._unread + data).split(b"\n")
-            messages = [json.loads(line) for line in lines]
+            messages = [_parse_message(line) for line in lines]
         except BlockingIOError:
             return
-        except (OSError, ValueError, RecursionError):
+        except (OSError, ValueError):
             data, messages = b"", []
-        if not data or len(self._unread) > LONGEST_LINE or not all(isinstance(m, dict) for m in messages):
+        if not data or len(self._unread) > LONGEST_LINE:
             self.close()
         for message in messages:
             self.heard = time.monotonic()

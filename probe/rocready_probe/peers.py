@@ -12,7 +12,7 @@ import socket
 import time
 from typing import Any, Callable
 
-from . import Ending, Json, network
+from . import Ending, Json, has_shape, network
 from .log import Log
 from .loop import Loop
 from .network import Link
@@ -21,6 +21,7 @@ PING_SECONDS = 1
 FAREWELL_SECONDS = 2
 # These end the job for all nodes alike. Of any other ending, the rest learn only whose it was.
 SHARED_REASONS = ("missing", "lost", "refused", "stall")
+KINDS = ("meet", "idle", "alarm", "evidence", "abort")
 
 
 class Peers(abc.ABC):
@@ -157,15 +158,19 @@ class Peers(abc.ABC):
         if message is None:
             self._links.remove(link)
             self._lose(link, "its connection closed")
-        elif link.node is None or "meet" in message:
+        elif link.node is None or has_shape(message, {"meet": str} | ({"news": dict} if self._node else {})):
             self._handle(link, message)
-        elif "idle" in message:
+        elif has_shape(message, {"idle": (int, float)}):
             link.idle = message["idle"]
-        elif "alarm" in message:
+        elif has_shape(message, {"alarm": str}):
             self.raise_alarm(message["alarm"], but=link)
-        elif "evidence" in message:
+        elif has_shape(message, {"evidence": {"type": str}, "node": int}):
             self._log.evidence(message["node"], message["evidence"])
             self._send(message, but=link)
-        elif "abort" in message:
-            self._loop.end(Ending(**message["abort"]))
+        elif has_shape(message, {"abort": {"reason": str}}):
+            details = dict(message["abort"])
+            self._loop.end(Ending(details.pop("reason"), **details))
             self._send(message, but=link)
+        elif message.keys() & KINDS:
+            self._lose(link, "what it sent makes no sense")
+            link.close()

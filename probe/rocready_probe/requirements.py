@@ -23,13 +23,23 @@ from . import Ending, Json, from_plan
 from .loop import Loop
 from .tree import Tree
 
+NAME_AND_VERSION = r"([\w.-]+)\s+([\w.+!-]+)\s*"
+
+
+def _installed() -> Iterator[tuple[str, str]]:
+    """Names and versions. One package's damaged metadata must not keep the job from its requirements."""
+    for package in importlib.metadata.distributions():
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            about = package.metadata
+            if found := re.fullmatch(NAME_AND_VERSION, f"{about['Name'] or ''} {about['Version'] or ''}", re.ASCII):
+                yield re.sub(r"[-.]", "_", found[1]).lower(), found[2]
+
 
 def _pins(patterns: list[str]) -> list[str]:
     versions: dict[str, str] = {}
-    for package in importlib.metadata.distributions():
-        name = re.sub(r"[-.]", "_", package.metadata["Name"] or "").lower()
+    for name, version in _installed():
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns):
-            versions.setdefault(name, package.version)  # the first on the path is the one that is imported
+            versions.setdefault(name, version)  # the first on the path is the one that is imported
     pins = [f"{name}=={version}" for name, version in sorted(versions.items())]
     # PyPI's Triton has another name than ROCm's, and would overwrite its files. No version is below 0.
     has_only_rocm_triton = "triton" not in versions and any(name.endswith("triton_rocm") for name in versions)

@@ -8,7 +8,7 @@ import json
 import os
 from typing import Any
 
-from . import Json, checkpoints, from_plan
+from . import Json, checkpoints, from_plan, parse_json
 from .checkpoints import Checkpoint
 
 # A line for each run that started in a folder with checkpoints, naming them. Copying a folder loses its times.
@@ -22,7 +22,7 @@ def _read_ledger(folder: str) -> list[Json]:
     with contextlib.suppress(OSError), open(os.path.join(folder, LEDGER), "rb") as file:
         for line in file:
             with contextlib.suppress(ValueError, LookupError, TypeError):
-                entry = json.loads(line)
+                entry = parse_json(line)
                 entries.append({"run": str(entry["run"]), "resumes": entry["resumes"], "found": set(entry["found"])})
     return entries
 

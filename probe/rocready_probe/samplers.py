@@ -35,10 +35,15 @@ def read_text(path: str) -> str:
         return ""
 
 
+def _is_number(text: str) -> bool:
+    """Of the kernel's, which have 64 bits at most."""
+    return text.isdecimal() and len(text) <= 20
+
+
 def _numbers(path: str) -> dict[str, int]:
     """Of lines like "simd_count 4" and "Pss: 268 kB"."""
     lines = (line.split() for line in read_text(path).splitlines())
-    return {words[0]: int(words[1]) for words in lines if len(words) > 1 and words[1].isdecimal()}
+    return {words[0]: int(words[1]) for words in lines if len(words) > 1 and _is_number(words[1])}
 
 
 def _repeat(pipe: int, device: str | None, sample: Callable[[], Json]) -> NoReturn:
@@ -75,7 +80,7 @@ def _sensor(folder: str, column: Json) -> int | None:
         return None
     for path in column["paths"]:
         text = read_text(path).strip()
-        if text.isdecimal() and int(text) <= column["most"]:
+        if _is_number(text) and int(text) <= column["most"]:
             return int(text)
     return None
 

@@ -227,12 +227,16 @@ static size_t edit_distance(const char *a, const char *b)
 const char *text_nearest(const char *word, const struct strings *candidates)
 {
     const char *nearest = NULL;
+    size_t length = strnlen(word, LONGEST_WORD);
     size_t farthest = strlen(word) / 3 + 1;
     size_t shortest = farthest + 1;
 
     for (size_t i = 0; i < candidates->count; i++) {
         const char *candidate = candidates->items[i];
-        size_t distance = edit_distance(word, candidate);
+        size_t other = strnlen(candidate, LONGEST_WORD);
+        /* It takes at least an edit for each letter that one has more. */
+        size_t distance =
+            MAX(length, other) - MIN(length, other) < shortest ? edit_distance(word, candidate) : shortest;
 
         /* "num_gpus" and "environment" are many edits from "gpus" and "env", yet mean them. */
         if (strlen(word) >= 3 && (strcasestr(word, candidate) || strcasestr(candidate, word)))

@@ -19,7 +19,7 @@ foreach(source IN LISTS harnesses)
   foreach(file ${source} support/world.c support/servers.c)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
     file(STRINGS ${file} wraps REGEX "^WRAP")
-    list(TRANSFORM wraps REPLACE "^WRAP[^,]*, ([a-z_]+),.*" "LINKER:--wrap=\\1")
+    list(TRANSFORM wraps REPLACE "^WRAP[^,]*, ([A-Za-z_]+),.*" "LINKER:--wrap=\\1")
     target_link_options(${program} PRIVATE ${wraps})
   endforeach()
 

@@ -1,5 +1,6 @@
-/* Binary files: bundles, ELF files and what they need, static archives, kpack files, wheels and tar archives. */
-#include "support/fuzz.h"
+/* Binary files: bundles, ELF files and what they need, static archives, kpack files, wheels and tar archives. An input
+ * that has parts is a folder of them. */
+#include "support/world.h"
 
 #include "base/file.h"
 #include "base/tar.h"
@@ -8,6 +9,16 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <zstd.h>
+
+/* AddressSanitizer takes milliseconds to reserve the 128 MiB that a frame may ask for. */
+WRAP(ZSTD_DCtx *, ZSTD_createDCtx, void)
+{
+    ZSTD_DCtx *context = __real_ZSTD_createDCtx();
+
+    ZSTD_DCtx_setParameter(context, ZSTD_d_windowLogMax, 17);
+    return context;
+}
 
 static void read_code(struct arena *arena, size_t size)
 {
@@ -35,6 +46,11 @@ static void read_tar(struct arena *arena)
 
 void fuzz(struct input *input)
 {
+    if (input->count) {
+        write_parts();
+        command("inspect . --for gfx942");
+        return;
+    }
     write_file("input.whl", input->whole.bytes, input->whole.size);
     read_code(input->arena, input->whole.size);
     needs_read(input->arena, "input.whl", &(struct needs){0});

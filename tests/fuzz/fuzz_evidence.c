@@ -5,6 +5,8 @@
  */
 #include "support/attempt.h"
 
+#include "run/log_end.h"
+
 #include <string.h>
 #include <sys/param.h>
 #include <zlib.h>
@@ -67,5 +69,8 @@ void fuzz(struct input *input)
     if (!prepare(&cli, &runs, &run))
         return;
     run.platform = &replay;
-    json_decref(carry_out(&run));
+
+    json_auto_t *record = carry_out(&run);
+    write_file(HOME_FOLDER "/runs/0123456789ab/log", part_named("log")->bytes, part_named("log")->size);
+    runs_log_end(&runs, record, 5);
 }

@@ -1,16 +1,20 @@
 /*
  * A user's folder, whose files are the parts: a job file with its recipe, model and presets; a kubeconfig; Polyaxon's
- * settings; tables for $ROCREADY_DATA; an environment's metadata. The commands that read them are run.
+ * settings; tables for $ROCREADY_DATA; an environment's metadata and its installers' settings. The commands that read
+ * them are run.
  */
 #include "support/fuzz.h"
 
 #include "base/file.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "install/pin.h"
+#include "install/uv_settings.h"
 #include "job/job.h"
 #include "job/recipe.h"
 #include "platform/kubeflow/api.h"
 #include "platform/kubeflow/credentials.h"
+#include "stack/linkage.h"
 
 /* --resume must find the job that was recorded. False if there is no job. */
 static bool job_survives_its_record(struct arena *arena)
@@ -63,8 +67,37 @@ static void read_tables(struct arena *arena)
     };
 
     write_text("log", "RuntimeError: No HIP GPUs are available\n");
-    command_with("ROCREADY_DATA", path_absolute(arena, "data"),
-                 commands[current_input()->whole.size % COUNT_OF(commands)]);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (has_turn(i, COUNT_OF(commands)))
+            command_with("ROCREADY_DATA", path_absolute(arena, "data"), commands[i]);
+}
+
+/* An install edits the user's pip.conf and activate script, and reads uv's settings. */
+static void pin(struct arena *arena, const struct strings *env)
+{
+    struct venv venv;
+    struct error err;
+
+    if (venv_find(arena, lasting_catalog(), "venv", NULL, env, NULL, &venv, &err) < 0)
+        return;
+    pin_enforce(&venv, &err);
+    pin_replaced_for_pip(arena, &venv, env, "/pins");
+    uv_settings_unpin(venv.folder, &err);
+}
+
+static void read_environment(struct arena *arena)
+{
+    const struct cli cli = command_line("status");
+    const struct stack *stack = stack_read_elsewhere(arena, lasting_catalog(), "venv", &cli.env, ".");
+
+    if (stack->torch.build == TORCH_ROCM)
+        linkage_read(arena, stack, &cli.env, false);
+    if (has_turn(0, 3))
+        command("inspect --python venv --for gfx942");
+    if (has_turn(1, 3))
+        command("install --dry-run --gfx gfx942 --venv venv");
+    if (has_turn(2, 3))
+        pin(arena, &cli.env);
 }
 
 void fuzz(struct input *input)
@@ -76,17 +109,15 @@ void fuzz(struct input *input)
         "image --dry-run --json --for gfx942",
     };
 
-    for (size_t i = 0; i < input->count; i++)
-        write_file(input->parts[i].name, input->parts[i].bytes, input->parts[i].size);
+    write_parts();
     if (job_survives_its_record(input->arena))
         for (size_t i = 0; i < COUNT_OF(dry_runs); i++)
-            command(dry_runs[i]);
+            if (has_turn(i, COUNT_OF(dry_runs)))
+                command(dry_runs[i]);
     if (file_exists(".kube/config"))
         read_kubeconfig(input->arena);
     if (file_exists("data"))
         read_tables(input->arena);
-    if (file_exists("venv")) {
-        command("inspect --python venv --for gfx942");
-        command("install --dry-run --gfx gfx942 --venv venv");
-    }
+    if (file_exists("venv"))
+        read_environment(input->arena);
 }

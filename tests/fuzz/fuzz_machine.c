@@ -39,11 +39,19 @@ static void export_metrics(struct arena *arena)
 
 void fuzz(struct input *input)
 {
+    static const char *const commands[] = {
+        "doctor --root machine",
+        "gpus --root machine",
+        "gpus --root machine --json",
+        "topo --root machine",
+        "run --dry-run --json --on docker --root machine -- true",
+        "run --dry-run --json --nodes 2 --node-rank 1 --master 127.0.0.1 --root machine -- true",
+    };
+
     write_text("machine", "");
-    if (command("doctor --root machine") < 0)
-        return;
-    command(input->whole.size % 3 ? "gpus --root machine" : "gpus --root machine --json");
-    command("topo --root machine");
-    command("run --dry-run --json --on docker --root machine -- true");
-    export_metrics(input->arena);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (has_turn(i, COUNT_OF(commands) + 1))
+            command(commands[i]);
+    if (has_turn(COUNT_OF(commands), COUNT_OF(commands) + 1))
+        export_metrics(input->arena);
 }

@@ -1,7 +1,8 @@
 /*
  * A platform's answers, which are the parts (see world.h), through the whole life of a run: the survey, submitting,
  * following its watches and logs, fetching and removing. The first part is named for the platform. The registry's
- * answers are among them, since the job has only an image.
+ * answers are among them, since the job has only an image. "VARIABLES" are those of a Slurm allocation, and "CLAIM" is
+ * the file of a container group whose keeper has died.
  */
 #include "support/attempt.h"
 #include "support/world.h"
@@ -64,19 +65,31 @@ static void live(const struct cli *cli)
         run.platform->remove(&trace, &err);
 }
 
+/* The programs and settings by which a platform is found. */
+static void furnish(const char *platform)
+{
+    struct arena *arena = current_input()->arena;
+    const char *programs = text_equal(platform, "docker")  ? "docker podman"
+                           : text_equal(platform, "slurm") ? "podman sacct sbatch scancel scontrol sinfo squeue srun"
+                                                           : NULL;
+    struct strings names = text_split(arena, programs, ' ');
+
+    for (size_t i = 0; i < names.count; i++)
+        write_text(path_join(arena, "bin", names.items[i]), "");
+    if (text_equal(platform, "kubeflow"))
+        write_text(".kube/config", kubeconfig);
+    if (text_equal(platform, "polyaxon"))
+        write_text(".polyaxon/.client", "{\"POLYAXON_HOST\": \"http://127.0.0.1:1\"}");
+}
+
 void fuzz(struct input *input)
 {
     static const char *const platforms[] = {"kubeflow", "polyaxon", "salad", "slurm", "docker"};
-    static const char *const programs[] = {"bin/docker", "bin/podman", "bin/sbatch", "bin/scancel",
-                                           "bin/sacct",  "bin/sinfo",  "bin/squeue"};
     const char *name = input->count ? input->parts[0].name : NULL;
 
     if (TEXT_LOOKUP(platforms, name, COUNT_OF(platforms)) == COUNT_OF(platforms))
         return;
-    for (size_t i = 0; i < COUNT_OF(programs); i++)
-        write_text(programs[i], "");
-    write_text(".kube/config", kubeconfig);
-    write_text(".polyaxon/.client", "{\"POLYAXON_HOST\": \"http://127.0.0.1:1\"}");
+    furnish(name);
     write_text("job.yaml", arena_printf(input->arena, "%s%s", job,
                                         text_equal(name, "kubeflow") ? "nodes: 2\noutputs: pvc:data/out\n" : ""));
 
@@ -85,6 +98,14 @@ void fuzz(struct input *input)
         ask_engine(&cli);
         return;
     }
-    command(arena_printf(input->arena, "gpus --on %s", name));
+    if (text_equal(name, "salad") && part_named("CLAIM")) {
+        write_text(HOME_FOLDER "/salad/groups/rocready-orphan", part_named("CLAIM")->bytes);
+        command("rm --orphans --force");
+        return;
+    }
+    if (has_turn(0, 4))
+        command(arena_printf(input->arena, "gpus --on %s", name));
+    if (part_named("VARIABLES") && has_turn(1, 4))
+        command("run --on slurm --dry-run --json");
     live(&cli);
 }

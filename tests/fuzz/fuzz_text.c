@@ -4,6 +4,7 @@
 #include "base/address.h"
 #include "base/clock.h"
 #include "base/document.h"
+#include "base/http_exchange.h"
 #include "base/image_name.h"
 #include "base/json.h"
 #include "base/pack.h"
@@ -14,6 +15,7 @@
 #include "base/yaml_write.h"
 #include "catalog/poses.h"
 #include "catalog/table.h"
+#include "cli/complete.h"
 #include "diagnose/containers.h"
 #include "diagnose/offer.h"
 #include "install/login.h"
@@ -71,8 +73,12 @@ static void read_names(struct arena *arena, const char *text)
                 text_equal(image_name_version(&name), image_name_version(&again)));
     if (url_parse(arena, text, &url, &err) == 0)
         REQUIRE(url_same_origin(&url, &url) && !strchr(url.host, '@') && (*url.host || !url_is_loopback(&url)));
-    if (url_check(text, &err) == 0)
-        url_masked(arena, text, "***@");
+    if (url_check(text, &err) == 0 && url_credentials(arena, text)) {
+        cleanup_fd int netrc = login_open(arena, text, &(struct strings){0}, &err);
+
+        REQUIRE(netrc >= 0 && !url_credentials(arena, url_masked(arena, text, "")));
+    }
+    job_set_variable(arena, &(struct job){0}, text, &err);
     if (pod_is_claim(text))
         pod_parse_claim(arena, text, &(struct claim){0}, &err);
     image_pinning(arena, text);
@@ -146,7 +152,67 @@ static void read_pod_log(struct arena *arena, const struct part *whole)
     }
 }
 
-/* The words are only parsed. */
+/* In place of libcurl: it notes the functions that it is to call, and every answer has the status 200. */
+static struct {
+    curl_write_callback header;
+    curl_write_callback body;
+} callbacks;
+
+static CURLcode note_option(UNUSED CURL *handle, CURLoption option, ...)
+{
+    va_list value;
+
+    va_start(value, option);
+    if (option == CURLOPT_HEADERFUNCTION || option == CURLOPT_WRITEFUNCTION)
+        *(option == CURLOPT_HEADERFUNCTION ? &callbacks.header : &callbacks.body) = va_arg(value, curl_write_callback);
+    va_end(value);
+    return CURLE_OK;
+}
+
+static CURLcode give_status(UNUSED CURL *handle, CURLINFO info, ...)
+{
+    va_list value;
+
+    va_start(value, info);
+    *va_arg(value, long *) = 200;
+    va_end(value);
+    return CURLE_OK;
+}
+
+static struct curl_slist *keep_no_list(UNUSED struct curl_slist *list, UNUSED const char *text)
+{
+    static struct curl_slist none;
+    return &none;
+}
+
+/* libcurl gives one header at a time, with no NUL after it. */
+static void read_http_answer(struct arena *arena, const struct part *whole)
+{
+    struct http_session session = {
+        .curl = {.easy_setopt = note_option, .easy_getinfo = give_status, .slist_append = keep_no_list}};
+    struct http_exchange exchange;
+    bool in_body = false;
+
+    http_exchange_open(&exchange, &session, NULL, &(struct http_request){.url = "http://127.0.0.1:1/"});
+    for (size_t at = 0, size; at < whole->size; at += size) {
+        const char *end = memchr(whole->bytes + at, '\n', whole->size - at);
+
+        size = end ? (size_t)(end - whole->bytes) + 1 - at : whole->size - at;
+        char *line = memcpy(arena_alloc(arena, size, 1), whole->bytes + at, size);
+        REQUIRE((in_body ? callbacks.body : callbacks.header)(line, 1, size, &exchange) == size || exchange.problem);
+        in_body |= size == 2 && *line == '\r';
+    }
+
+    const struct http_answer answer = http_exchange_answer(&exchange, CURLE_OK);
+    for (size_t i = 0; i < answer.headers.count; i++)
+        REQUIRE(strstr(answer.headers.items[i], ": "));
+    http_header(&answer, "location");
+    json_decref(http_json(&answer));
+    buffer_free(&exchange.body);
+    arena_free(&exchange.arena);
+}
+
+/* The words are only parsed and completed. */
 static void read_command_line(struct arena *arena, const char *text)
 {
     struct strings words = text_split(arena, text, ' ');
@@ -155,6 +221,10 @@ static void read_command_line(struct arena *arena, const char *text)
 
     if (cli_parse(&cli, &words, &err) == 0)
         cli_targets(&cli, &(struct strings){0}, &err);
+    if (words.count && strlen(text) < 100) {
+        cli = command_line("completion bash");
+        complete(&cli, &words);
+    }
     column_choice_read(arena, text, &(struct column_choice){0}, &err);
 }
 
@@ -167,5 +237,6 @@ void fuzz(struct input *input)
     read_document(input->arena, &input->whole);
     read_tables(input->arena, &input->whole);
     read_pod_log(input->arena, &input->whole);
+    read_http_answer(input->arena, &input->whole);
     read_command_line(input->arena, input->whole.bytes);
 }

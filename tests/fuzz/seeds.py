@@ -44,9 +44,13 @@ def gpu_metrics():
 
 
 def code(_scratch):
-    yield from specimens.seeds()
+    yield from (seed.replace(b"\xb5\x2f\xfd\x00\x88", b"\xb5\x2f\xfd\x00\x38") for seed in specimens.seeds())  # 128 KiB
     library = specimens.library(specimens.bundle("gfx942"))
     yield specimens.wheel({"torch/lib/libtorch_hip.so": library, "torch/version.py": "hip = '7.2.1'"})
+    split = specimens.split_library("a", "../.kpack/torch_@GFXARCH@.kpack")
+    yield parts({"torch/lib/a.so": split, "torch/.kpack/torch_gfx942.kpack": specimens.kpack("gfx942", ["a#0"])})
+    kernels = ["library/TensileLibrary_lazy_gfx942.dat", "library/gfx90a/Kernels.so-000-gfx90a-xnack-.hsaco"]
+    yield parts({f"torch/lib/{name}": "" for name in [*kernels, "aotriton.images/amd-gfx11xx/a.aks2"]})
     yield Path("/bin/true").read_bytes()
     for archive in PROJECT.glob("tests/fixtures/**/*.tar.gz"):
         yield archive.read_bytes()
@@ -83,7 +87,8 @@ def machine(scratch):
     makers.append(patients.on(RX7900XTX, RADEON_610M))
     about = {
         "format": 1,
-        "variables": {"ROCR_VISIBLE_DEVICES": "1,0", "NCCL_IB_GID_INDEX": "3", "HSA_OVERRIDE_GFX_VERSION": "11.0.0"},
+        "variables": {"ROCR_VISIBLE_DEVICES": "1,0", "NCCL_IB_GID_INDEX": "3", "HSA_OVERRIDE_GFX_VERSION": "11.0.0"}
+        | {"NCCL_SOCKET_IFNAME": "^=lo,eth", "GLOO_SOCKET_IFNAME": "eth0", "NCCL_IB_HCA": "=mlx5_0:1,bnxt"},
         "devices": {"dev/kfd": "0 44 all"},
         "errors": {f"{patients.GPU}/gpu_busy_percent": "1"},
         "stack": {"python": "/usr/bin/python3", "python_version": "3.12", "torch": "2.9.1+rocm7.2", "hip": "7.2.1"},
@@ -112,3 +117,8 @@ def platforms(_scratch):
 
 def records(_scratch):
     return []
+
+
+def probe(_scratch):
+    logs = [path for path in sorted(PROJECT.glob("tests/logs/*.log")) if b"NCCL" in path.read_bytes()]
+    return [parts({"rccl": path.read_bytes()[-1000:]}) for path in logs[:2]]

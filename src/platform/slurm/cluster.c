@@ -2,13 +2,19 @@
 #include "platform/slurm/slurm.h"
 
 #include "base/env.h"
+#include "job/keys.h"
 #include "platform/slurm/client.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 enum { PATIENCE_FOR_A_NODE_MS = 30 * 60 * 1000 };
+
+/* Of days, or of a node's CPUs or GPUs. More than 16 bits' worth is nonsense, and could overflow a product. */
+static struct number count_in(const char *text)
+{
+    return number_within(parse_number(text, 10), 0, UINT16_MAX);
+}
 
 /* One for each partition that a node is in. */
 struct row {
@@ -34,9 +40,10 @@ static struct number time_limit(struct arena *arena, const char *text)
     const char *clock = dash ? dash + 1 : text;
     struct number limit =
         parse_duration(strchr(clock, ':') == strrchr(clock, ':') ? arena_printf(arena, "0:%s", clock) : clock);
+    struct number days = dash ? count_in(arena_copy(arena, text, (size_t)(dash - text))) : number_of(0);
 
-    limit.value += dash ? strtol(text, NULL, 10) * 24 * 3600 * 1000 : 0;
-    return limit;
+    limit.value += days.value * 24 * 3600 * 1000;
+    return days.known ? limit : days;
 }
 
 static struct reply list_nodes(struct arena *arena, const struct launch *launch, struct rows *rows)
@@ -57,7 +64,7 @@ static struct reply list_nodes(struct arena *arena, const struct launch *launch,
                 .partition = text_replace(arena, cell[1], "*", ""),
                 .by_default = text_ends(cell[1], "*"),
                 .state = cell[2],
-                .cpus = parse_number(cell[3], 10),
+                .cpus = count_in(cell[3]),
                 .longest_ms = time_limit(arena, cell[4]),
                 .gres = cell[5],
                 .features = cell[6],
@@ -78,9 +85,9 @@ static int gpus_in(struct arena *arena, const char *list, const struct slurm_set
 
         if (parts.count && text_equal(parts.items[0], settings->gres) &&
             (!settings->gpu_type || strings_contain(&parts, settings->gpu_type)))
-            count += number_or(parse_number(parts.items[parts.count - 1], 10), number_of(1)).value;
+            count += number_or(count_in(parts.items[parts.count - 1]), number_of(1)).value;
     }
-    return (int)count;
+    return (int)MIN(count, UINT16_MAX);
 }
 
 static const char *partition_asked(const struct launch *launch, const struct slurm_settings *settings)
@@ -194,10 +201,10 @@ static struct number fewest_cpus(struct arena *arena, const char *list)
     struct number fewest = {0};
 
     for (size_t i = 0; i < entries.count; i++) {
-        long cpus = strtol(entries.items[i], NULL, 10);
+        struct number cpus = count_in(arena_copy(arena, entries.items[i], strcspn(entries.items[i], "(")));
 
-        if (cpus > 0 && (!fewest.known || cpus < fewest.value))
-            fewest = number_of(cpus);
+        if (cpus.value > 0 && (!fewest.known || cpus.value < fewest.value))
+            fewest = cpus;
     }
     return fewest;
 }
@@ -242,19 +249,19 @@ void slurm_fit_allocation(struct arena *arena, struct launch *launch, struct boo
     const struct strings *env = launch->env;
     const char *per_node = text_or(env_get(env, "SLURM_GPUS_PER_NODE"), env_get(env, "SLURM_GPUS_ON_NODE"));
     const char *last_colon = per_node ? strrchr(per_node, ':') : NULL;
-    struct number gpus = launch->dry_run ? parse_number(last_colon ? last_colon + 1 : per_node, 10)
-                                         : fewest_gpus(arena, launch, booking, facts);
+    struct number gpus =
+        launch->dry_run ? count_in(last_colon ? last_colon + 1 : per_node) : fewest_gpus(arena, launch, booking, facts);
     struct number nodes = parse_number(env_get(env, "SLURM_JOB_NUM_NODES"), 10);
     struct number cpus = fewest_cpus(arena, env_get(env, "SLURM_JOB_CPUS_PER_NODE"));
     bool counted = booking->counts_gpus && gpus.known;
 
     if (counted && gpus.value > 0 && !launch->job->gpus.known)
-        launch->gpus = (int)gpus.value;
+        launch->gpus = (int)MIN(gpus.value, key_find(job_keys, "gpus")->maximum);
     /*
      * Its GPUs' share, so that runs can go side by side. A step that names no number has them all, whereas the count
      * may be of more threads than --hint=nomultithread lets it ask for.
      */
-    cpus = counted && cpus.known && gpus.value > launch->gpus
+    cpus = counted && cpus.known && gpus.value > MAX(launch->gpus, 1)
                ? number_of(MAX(cpus.value * launch->gpus / gpus.value, 1))
                : (struct number){0};
     if (!launch->job->resources.cpu.known)

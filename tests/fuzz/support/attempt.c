@@ -96,6 +96,7 @@ json_t *carry_out(struct run *run)
                     facts.nodes[node].checks[gpu].steps->outcome == STEP_OK);
     }
     REQUIRE(record_validate(book.record, &err) == 0);
-    show_record(book.record);
+    if (has_turn(0, 3))
+        show_record(book.record);
     return book.record;
 }

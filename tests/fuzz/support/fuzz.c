@@ -85,6 +85,12 @@ void write_text(const char *name, const char *text)
     write_file(name, text, strlen(text));
 }
 
+void write_parts(void)
+{
+    for (size_t i = 0; i < input.count; i++)
+        write_file(input.parts[i].name, input.parts[i].bytes, input.parts[i].size);
+}
+
 static ssize_t check_printed(UNUSED void *cookie, const char *bytes, size_t size)
 {
     REQUIRE(!memchr(bytes, '\033', size));
@@ -102,6 +108,17 @@ struct printer checked_printer(void)
     return (struct printer){.stream = stream, .width = input.whole.size % 2 ? 0 : 20 + input.whole.size % 100};
 }
 
+static void add_slurm_variables(struct strings *env)
+{
+    const struct part *part = part_named("VARIABLES");
+    struct strings lines = text_split(input.arena, part ? part->bytes : NULL, '\n');
+
+    for (size_t i = 0; i < lines.count; i++)
+        if (strchr(lines.items[i], '=') &&
+            (text_starts(lines.items[i], "SLURM_") || text_starts(lines.items[i], "SBATCH_")))
+            strings_add(input.arena, env, lines.items[i]);
+}
+
 struct cli command_line(const char *words)
 {
     struct arena *arena = input.arena;
@@ -114,6 +131,7 @@ struct cli command_line(const char *words)
     env_set(arena, &cli.env, "HOME", scratch);
     env_set(arena, &cli.env, "TMPDIR", scratch);
     env_set(arena, &cli.env, "PATH", path_join(arena, scratch, "bin"));
+    add_slurm_variables(&cli.env);
     REQUIRE(cli_parse(&cli, &list, &err) == 0);
     return cli;
 }

@@ -8,6 +8,9 @@
 
 #include "cli/cli.h"
 
+/* Where records and logs are kept, within the scratch folder. */
+#define HOME_FOLDER ".local/state/rocready"
+
 struct part {
     const char *name;
     const char *bytes; /* followed by a NUL */
@@ -35,12 +38,19 @@ void broken(const char *file, int line, const char *condition) __attribute__((no
 
 /* The one that is being tried. */
 struct input *current_input(void);
+/*
+ * Whether this is the input's turn for one of several slow things. A fuzzer gets further by doing one of them with each
+ * input. A replay does them all.
+ */
+bool has_turn(size_t turn, size_t turns);
 /* The first whose name starts so, or NULL. */
 struct part *part_named(const char *start);
 
 /* Into the scratch folder, which each input finds empty. A name that leads out of it is passed over. */
 void write_file(const char *name, const char *bytes, size_t size);
 void write_text(const char *name, const char *text);
+/* Each part as the file of its name. */
+void write_parts(void);
 
 /* The built-in tables, loaded once. */
 const struct catalog *lasting_catalog(void);
@@ -48,7 +58,10 @@ const struct catalog *lasting_catalog(void);
 /* What is printed on it must have no escape sequence. */
 struct printer checked_printer(void);
 
-/* Parses words that are joined by spaces. The environment names nothing outside the scratch folder. */
+/*
+ * Parses words that are joined by spaces. The environment names nothing outside the scratch folder. It has Slurm's
+ * variables from the part "VARIABLES".
+ */
 struct cli command_line(const char *words);
 /* Runs them too, and returns the exit status, or -1 for bad input. */
 int command(const char *words);

@@ -2,6 +2,8 @@
  * Changing bytes at random seldom leaves JSON or YAML whole. So every other mutation takes one value, and puts an
  * awkward one in its place.
  */
+#include "fuzz.h"
+
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +16,11 @@ static const char awkward[] =
     "1e-308 9223372036854775807 -9223372036854775808 18446744073709551615 [] {} [null] [[]] "
     "[{}] {\"\":{}} [0,0] [9223372036854775807,-9223372036854775808] \"\" \"-\" \"/\" \"0\" "
     "\"1e30\" \"9223372036854775807\" \"\\u001b[2J\" \"\\u0000\" \"\\n\" \"%s%n\" ";
+
+bool has_turn(size_t turn, size_t turns)
+{
+    return current_input()->whole.size % turns == turn;
+}
 
 /* Brackets and quotes are followed to their ends. */
 static size_t end_of_value(const uint8_t *bytes, size_t size, size_t at)

@@ -4,6 +4,11 @@
 #include "base/file.h"
 #include "base/path.h"
 
+bool has_turn(UNUSED size_t turn, UNUSED size_t turns)
+{
+    return true;
+}
+
 int main(int argc, char **argv)
 {
     cleanup_arena struct arena arena = {0};
