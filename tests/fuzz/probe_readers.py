@@ -50,7 +50,7 @@ PLAN = {
     "memory": None,
     "linger": False,
     "timeouts": {"peer": 3600, "stall": 3600},
-    "secrets": {"names": [], "endings": {}},
+    "secrets": {"names": [], "endings": {}, "values": []},
 }
 
 
