@@ -4,7 +4,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#define ASK_FOR_MORE_TIME "Raise `timeout` or `slurm.time`, or continue from a checkpoint with --resume."
+#define ASK_FOR_MORE_TIME \
+    "Raise `timeout` or `slurm.time`, or continue from a checkpoint with `rocready run --resume RUN`."
 
 /* The first that fits counts. */
 static const struct slurm_reason reasons[] = {
