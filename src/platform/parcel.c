@@ -107,12 +107,43 @@ static int add_kept_files(struct packing *packing, const char *kept, struct erro
     return 0;
 }
 
+static bool has_further_steps(const json_t *plan)
+{
+    const json_t *steps = json_object_get(plan, "checks");
+
+    for (size_t i = 0; i < json_array_size(steps); i++)
+        if (!text_equal(json_text_at(json_array_get(steps, i), "module"), "steps"))
+            return true;
+    return json_is_object(json_object_get(plan, "pairs"));
+}
+
+/* The probe imports these only if its plan asks for them. Without them a server has a third less to read and keep. */
+static bool is_spared(const json_t *plan, const char *name)
+{
+    const struct {
+        const char *names[4];
+        bool needed;
+    } parts[] = {
+        {{"known_answer.py", "send_folder.py"}, false},
+        {{"benchmarks.py", "collectives.py", "conditions.py", "features.py"}, has_further_steps(plan)},
+        {{"fabric.py", "paths.py"}, json_number_at(plan, "nodes").value > 1},
+        {{"requirements.py"}, json_is_object(json_object_get(plan, "requirements"))},
+        {{"checkpoints.py", "resuming.py"}, json_is_object(json_object_get(plan, "resume"))},
+        {{"requests.py", "service.py"}, json_is_object(json_object_get(plan, "service"))},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (TEXT_AMONG(parts[i].names, name))
+            return !parts[i].needed;
+    return false;
+}
+
 static void add_probe(struct packing *packing, const json_t *plan)
 {
     const char *text = plan ? json_to_text(packing->arena, plan, JSON_COMPACT) : NULL;
 
     for (const struct embedded_file *file = embedded_files; file->path; file++)
-        if (path_within(file->path, "probe"))
+        if (path_within(file->path, "probe") && !(plan && is_spared(plan, path_name(file->path))))
             add(packing, file->path, file->text, file->size);
     if (text)
         add(packing, "plan.json", text, strlen(text));
@@ -158,6 +189,20 @@ int parcel_pack(struct arena *arena, const struct launch *launch, const struct a
     return 0;
 }
 
+bool parcel_surely_fits(const struct launch *launch, int64_t room)
+{
+    cleanup_arena struct arena arena = {0};
+    const struct strings *files = &launch->contents->files;
+    int64_t size = PARCEL_PLAN_ROOM;
+
+    /* The probe packs to under a third of its size, but a job's file may not shrink at all. */
+    for (const struct embedded_file *file = embedded_files; file->path; file++)
+        size += path_within(file->path, "probe") ? (int64_t)file->size / 2 : 0;
+    for (size_t i = 0; i < files->count && size <= room; i++)
+        size += KIB + file_size(path_join(&arena, launch->job->folder, files->items[i]));
+    return size <= room;
+}
+
 void parcel_check_fit(struct arena *arena, const struct launch *launch, int64_t room, struct incident incident,
                       struct facts *facts)
 {
@@ -165,6 +210,8 @@ void parcel_check_fit(struct arena *arena, const struct launch *launch, int64_t 
     struct parcel parcel;
     struct error err;
 
+    if (parcel_surely_fits(launch, room))
+        return;
     incident.cause = "code-too-large";
     if (parcel_pack(&scratch, launch, NULL, &parcel, &err) < 0)
         incident.detail = err.message;

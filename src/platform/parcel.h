@@ -13,7 +13,7 @@ struct parcel {
     size_t size;
 };
 
-/* The launch must have been settled by launch_elsewhere(). With no attempt, it has no plan: see PARCEL_PLAN_ROOM. */
+/* The launch must have been settled by launch_elsewhere(). With no attempt, it has all the probe and no plan. */
 int parcel_pack(struct arena *arena, const struct launch *launch, const struct attempt *attempt, struct parcel *parcel,
                 struct error *err);
 /* The probe and this plan alone, for nodes that see the job's files where they are. */
@@ -21,8 +21,9 @@ int parcel_pack_probe(struct arena *arena, const json_t *plan, struct parcel *pa
 /* What a survey, which has no plan yet, adds to a parcel's size to learn whether it will fit. */
 #define PARCEL_PLAN_ROOM (8 * KIB)
 
-/* If the job's parcel would be larger than `room`, adds this incident to the facts, as code-too-large with the sizes.
- */
+/* Most jobs are so small that they need not be packed to know it. False says nothing. */
+bool parcel_surely_fits(const struct launch *launch, int64_t room);
+/* If the job's parcel would be larger than `room`, adds this incident to the facts as code-too-large, with sizes. */
 void parcel_check_fit(struct arena *arena, const struct launch *launch, int64_t room, struct incident incident,
                       struct facts *facts);
 

@@ -2,9 +2,7 @@
 #include "platform/kubeflow/surveyor.h"
 
 #include "base/json.h"
-
-/* So that a Secret's data stays in the cluster. */
-#define ONLY_METADATA "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+#include "platform/kubeflow/resources.h"
 
 static void on_namespace(void *context, const struct reply *reply)
 {

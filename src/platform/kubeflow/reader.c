@@ -111,10 +111,7 @@ static int log_in(const struct scope *scope, const struct trace *trace, const js
     if (!secret)
         return -1;
     json_put(json_object_get(secret, "metadata"), "labels", template_labels(trace->id));
-    object_set_owner(secret, pod);
-
-    json_auto_t *made = object_create(scope, "secrets", secret, err);
-    return made ? 0 : -1;
+    return object_create_owned(scope, "secrets", secret, pod, err);
 }
 
 static const char *password_of(const struct trace *trace)

@@ -43,7 +43,8 @@ json_t *object_get(const struct scope *scope, const char *plural, const char *na
     return insist(scope, &request, status, err);
 }
 
-json_t *object_create(const struct scope *scope, const char *plural, const json_t *object, struct error *err)
+static json_t *create(const struct scope *scope, const char *plural, const json_t *object, const char *accept,
+                      struct error *err)
 {
     cleanup_arena struct arena arena = {0};
     const char *name = kube_text_at(object, "metadata.name");
@@ -52,6 +53,7 @@ json_t *object_create(const struct scope *scope, const char *plural, const json_
         .path = arena_printf(&arena, "%s?fieldValidation=Strict&fieldManager=rocready",
                              object_path(&arena, scope->name_space, plural, NULL)),
         .json = object,
+        .accept = accept,
         .repeatable = true,
     };
     int status;
@@ -63,6 +65,11 @@ json_t *object_create(const struct scope *scope, const char *plural, const json_
     if (!made)
         error_prefix(err, "cannot make the %s %s", json_text_at(object, "kind"), name);
     return made;
+}
+
+json_t *object_create(const struct scope *scope, const char *plural, const json_t *object, struct error *err)
+{
+    return create(scope, plural, object, NULL, err);
 }
 
 json_t *object_patch(const struct scope *scope, const char *plural, const char *name, const json_t *patch,
@@ -99,4 +106,15 @@ void object_set_owner(json_t *object, const json_t *owner)
              json_pack("[{ss? ss? ss? ss?}]", "apiVersion", json_text_at(owner, "apiVersion"), "kind",
                        json_text_at(owner, "kind"), "name", kube_text_at(owner, "metadata.name"), "uid",
                        kube_text_at(owner, "metadata.uid")));
+}
+
+int object_create_owned(const struct scope *scope, const char *plural, json_t *object, const json_t *owner,
+                        struct error *err)
+{
+    if (!object)
+        return 0;
+    object_set_owner(object, owner);
+
+    json_auto_t *made = create(scope, plural, object, ONLY_METADATA, err);
+    return made ? 0 : -1;
 }

@@ -4,6 +4,8 @@
 #include "platform/kubeflow/api.h"
 
 #define MERGE_PATCH "application/merge-patch+json"
+/* So that a Secret's data stays in the cluster, and a parcel is not sent back. */
+#define ONLY_METADATA "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 #define IN_BACKGROUND "?propagationPolicy=Background"
 
 struct scope {
@@ -25,3 +27,6 @@ int object_delete(const struct scope *scope, const char *plural, const char *nam
 
 /* Makes the object go when its owner does. */
 void object_set_owner(json_t *object, const json_t *owner);
+/* As object_create(), with that owner. A NULL object is no error. */
+int object_create_owned(const struct scope *scope, const char *plural, json_t *object, const json_t *owner,
+                        struct error *err);

@@ -2,7 +2,6 @@
 
 #include "base/env.h"
 #include "base/json.h"
-#include "base/path.h"
 #include "platform/image_choice.h"
 #include "platform/kubeflow/dialects.h"
 #include "platform/kubeflow/resources.h"
@@ -111,22 +110,11 @@ static void check_login(struct arena *arena, const struct launch *launch, struct
                                               .passing = true});
 }
 
-/* Most jobs are so small that they need not be compressed to know that they fit, the probe included. */
-static bool surely_fits(struct arena *arena, const struct launch *launch)
-{
-    off_t total = 0;
-
-    for (size_t i = 0; i < launch->contents->files.count && total < CONFIG_MAP_MAX_SIZE; i++)
-        total += KIB + file_size(path_join(arena, launch->job->folder, launch->contents->files.items[i]));
-    return total < CONFIG_MAP_MAX_SIZE / 2;
-}
-
 static void check_size(struct arena *arena, const struct launch *launch, struct facts *facts)
 {
     const struct incident incident = {.summary = "the job's files do not fit in a ConfigMap"};
 
-    if (!surely_fits(arena, launch))
-        parcel_check_fit(arena, launch, CONFIG_MAP_MAX_SIZE, incident, facts);
+    parcel_check_fit(arena, launch, CONFIG_MAP_MAX_SIZE, incident, facts);
 }
 
 static int settle_runtime(struct arena *arena, const struct launch *launch, struct kube_job *job, struct facts *facts,

@@ -8,17 +8,6 @@
 #include "platform/kubeflow/resources.h"
 #include "platform/kubeflow/template.h"
 
-static int create_owned(const struct scope *scope, const char *plural, json_t *object, const json_t *owner,
-                        struct error *err)
-{
-    if (!object)
-        return 0;
-    object_set_owner(object, owner);
-
-    json_auto_t *made = object_create(scope, plural, object, err);
-    return made ? 0 : -1;
-}
-
 /* A runtime must be there before its TrainJob. If this fails it stays unowned, and `rm` deletes it by name. */
 static void hand_over_runtime(const struct scope *scope, const char *name, const json_t *owner)
 {
@@ -58,9 +47,9 @@ static int create_all(const struct scope *scope, const char *name, const struct 
         return -1;
     if (runtime)
         hand_over_runtime(scope, name, trainjob);
-    if (create_owned(scope, "configmaps", manifest->parcel, trainjob, err) < 0 ||
-        create_owned(scope, "secrets", manifest->secret, trainjob, err) < 0 ||
-        create_owned(scope, "secrets", manifest->pull_secret, trainjob, err) < 0)
+    if (object_create_owned(scope, "configmaps", manifest->parcel, trainjob, err) < 0 ||
+        object_create_owned(scope, "secrets", manifest->secret, trainjob, err) < 0 ||
+        object_create_owned(scope, "secrets", manifest->pull_secret, trainjob, err) < 0)
         return -1;
 
     json_auto_t *release = json_pack("{s{s{sn}}}", "metadata", "annotations", INCOMPLETE);

@@ -290,6 +290,8 @@ static int weigh_parcel(const struct survey *survey, struct error *err)
     cleanup_arena struct arena arena = {0};
     struct parcel parcel;
 
+    if (parcel_surely_fits(survey->launch, LARGEST_INLINE_PARCEL))
+        return 0;
     if (parcel_pack(&arena, survey->launch, NULL, &parcel, err) < 0)
         return -1;
     survey->target->uploads = parcel.size + PARCEL_PLAN_ROOM > LARGEST_INLINE_PARCEL;
