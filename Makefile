@@ -71,7 +71,7 @@ test-platforms: all $(TOOLS)/ready
 	    -m platforms $(PYTEST_FLAGS)
 
 test-hardware: all
-	@scripts/packages.sh python data
+	@scripts/packages.sh python data triton
 	@scripts/test-hardware.sh $(BUILD)/rocready rocready-hardware.tar.gz
 
 test-fresh:

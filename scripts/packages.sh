@@ -10,6 +10,7 @@ packages_of() {
         libcurl4-openssl-dev ;;
     python) echo python3 python3-venv ca-certificates ;;
     data) echo dataset-fashion-mnist ;;
+    triton) echo python3-dev ;;
     test) echo libcmocka-dev cmark-gfm faketime git iproute2 mount openssl strace util-linux tmux ;;
     lint) echo clang clang-format clang-tidy shellcheck binutils ;;
     llvm) echo clang-22 clang-tools-22 lld-22 llvm-22 debian-archive-keyring ;;

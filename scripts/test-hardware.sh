@@ -7,8 +7,13 @@ scripts=$(cd "$(dirname "$0")" && pwd)
 rocready=$(realpath "$1")
 report=$(realpath "$2")
 
+# Usage: doctor_finds 'CAUSE|...'
+doctor_finds() {
+    NO_COLOR=1 "$rocready" doctor 2>&1 | grep -Eq "^error: .*\[($1)\]$"
+}
+
 # A card that PCI shows counts, even if its driver is broken.
-if "$rocready" doctor --json 2>/dev/null | grep -q '"cause": "no-amd-gpu"'; then
+if doctor_finds no-amd-gpu; then
     echo "Skipped: this machine has no AMD GPU."
     exit 0
 fi
@@ -41,7 +46,13 @@ attempt() {
 
 conclude() {
     [ -z "$interrupted" ] || return 0
-    if [ "$1" = 0 ]; then note "$name" "ok ($outcome)"; else note "$name" "FAILED ($outcome)" && failed="$failed $name"; fi
+    if [ "$1" = 0 ]; then
+        note "$name" "ok ($outcome)"
+    else
+        note "$name" "FAILED ($outcome)"
+        failed="$failed $name"
+        awk '/^error: /{shown = 1; print; next} !/^  /{shown = 0} shown' "$results/$name.txt"
+    fi
 }
 
 step() {
@@ -51,11 +62,19 @@ step() {
 "$rocready" --version | tee "$results/summary.txt"
 git -C "$scripts" rev-parse HEAD >>"$results/summary.txt" 2>/dev/null || true
 
-if python=$("$scripts/torch-python.sh" "$rocready" rocm 2>"$results/install.txt"); then
-    export ROCREADY_PYTHON="$python"
+# PyTorch is a download of gigabytes, which is no use to one who cannot reach the GPUs yet.
+python=
+if doctor_finds 'driver-not-loaded|dkms-build-failed|gpu-firmware|pci-bar-space|device-not-passed|device-permission'; then
+    note install "skipped, as are the runs: mend what doctor finds, and start again"
 else
-    note install "FAILED: there is no PyTorch for these GPUs"
-    failed=" install"
+    "$scripts/torch-python.sh" "$rocready" rocm </dev/null 2>&1 >"$scratch/python" | tee "$results/install.txt" || true
+    python=$(cat "$scratch/python")
+    if [ -n "$python" ]; then
+        export ROCREADY_PYTHON="$python"
+    else
+        note install "FAILED: there is no PyTorch for these GPUs"
+        failed=" install"
+    fi
 fi
 
 cd "$scratch"
@@ -63,19 +82,20 @@ step snapshot 30 "$rocready" snapshot "$results/snapshot.tar.gz"
 step gpus 30 "$rocready" gpus --csv
 step topo 30 "$rocready" topo
 # AMD's own reading of the same sensors, to hold ours against.
-if command -v rocm-smi >/dev/null; then
-    attempt rocm-smi 30 rocm-smi --showproductname --showbus --showtemp --showpower --showuse --showmeminfo vram || true
+if smi=$(PATH=$PATH:/opt/rocm/bin command -v rocm-smi); then
+    attempt rocm-smi 30 "$smi" --showproductname --showbus --showtemp --showpower --showuse --showmeminfo vram || true
 fi
 step doctor 30 "$rocready" doctor
 
 if [ -n "$python" ]; then
-    step inspect 60 "$rocready" inspect
-    step verify 600 "$rocready" verify --level node
-    step bench 300 "$rocready" bench
-    step train 300 "$rocready" run "$scripts/../examples/mnist/job.yaml" -- --max-steps "${TRAINING_STEPS:-300}"
+    # The limits are for hangs. On a new machine, libraries come from a cold disk and kernels are compiled at first use.
+    step inspect 300 "$rocready" inspect
+    step verify 900 "$rocready" verify --level node
+    step bench 900 "$rocready" bench
+    step train 900 "$rocready" run "$scripts/../examples/mnist/job.yaml" -- --max-steps "${TRAINING_STEPS:-300}"
 
     # A real failure, which must be given its right cause. The request is refused at once, and fills nothing.
-    attempt failure 120 "$rocready" run --gpus 1 -- "$python" -c \
+    attempt failure 300 "$rocready" run --gpus 1 -- "$python" -c \
         'import torch; torch.empty(2**50, dtype=torch.uint8, device=torch.device("cuda", 0))' || true
     if "$rocready" status --json 2>/dev/null | grep -q '"cause": "out-of-memory"'; then conclude 0; else conclude 1; fi
     "$rocready" records --export "$results/records.json" >/dev/null || true

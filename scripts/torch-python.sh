@@ -24,5 +24,6 @@ fi
 
 set -- install torch --venv .venv
 [ "$flavour" = rocm ] || set -- "$@" --cpu
-"$rocready" "$@" >&2
+# An install whose GPUs then fail their checks is kept, and the caller's own run says more.
+"$rocready" "$@" >&2 || true
 suitable --python .venv

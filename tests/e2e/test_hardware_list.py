@@ -1,6 +1,7 @@
 """`make test-hardware`, on made-up machines."""
 
 import json
+import re
 import subprocess
 import tarfile
 
@@ -39,6 +40,16 @@ def test_a_machine_without_rocm_s_pytorch_is_still_reported(rocready, machine):
     assert b"wrong-torch-build" in files["doctor.txt"]
     rocready.write("snapshot.tar.gz", files["snapshot.tar.gz"])
     assert len(rocready("gpus", "--json", "--root", "snapshot.tar.gz").json["gpus"]) == 2
+
+
+def test_a_user_who_cannot_reach_the_gpus_gets_the_fix_and_no_download(rocready, machine):
+    (machine.root / "dev/kfd").chmod(0o060)
+    rocready.prefix += ["unshare", "-U"]  # without the power to override a file's mode
+    result = go_through_the_list(rocready)
+    assert result.returncode == 1
+    assert "Not all went well: doctor." in result.stdout
+    assert re.search(r"\[device-permission\]\n(  .*\n)*  fix: ", result.stdout), result.stdout
+    assert not {"install.txt", "verify.txt"} & set(report(rocready))
 
 
 @pytest.mark.platforms
