@@ -22,6 +22,16 @@ from tour import SNAPSHOT, Tour
 RELEASES = PROJECT / "tests/fixtures/releases"
 FOLDER = Path("/mnt/user")
 JOBS = ("cnn", "retried", "unchecked", "qualified")
+# Enough of Slurm's commands to run a batch script here.
+SLURM = {
+    "sbatch": """for word; do
+            case $word in --output=*) log=${word#*=};; --job-name=*) echo "${word#*=}" >/mnt/job;; esac
+        done
+        SLURM_JOB_ID=7 bash "$word" >>"$log" 2>&1 & echo 7""",
+    "srun": 'for last; do :; done; SLURMD_NODENAME=gpu-0 SLURM_STEP_ID=0 exec bash -c "$last"',
+    "squeue": 'echo "RUNNING|N/A|gpu|N/A|None|$(cat /mnt/job)|job.sh|"',
+    **dict.fromkeys(("sinfo", "scontrol", "scancel", "sacct"), ""),
+}
 DISGUISE = """
 set -e
 binary=$1 environment=$2 project=$3 tools=$4
@@ -61,6 +71,12 @@ def go_further(tour):
     assert [finish(node).status for node in nodes] == [0, 0]
     network.close()
     rocready.prefix = []
+
+    for name, script in SLURM.items():
+        rocready.write(f"bin/{name}", f"#!/bin/sh\n{script}\n").chmod(0o755)
+    path = {"PATH": f"{rocready.folder}/bin:{rocready.env['PATH']}"}
+    batch = rocready.run("--on", "slurm", "--cpu", "--name", "batch", "new/job.yaml", env=path)
+    assert batch.outcome == (0, "rehearsed", []), batch
 
     assert rocready("records", "--export", FILE).status == 0
     # As after a power cut: the copy of the store says that this one is still going.

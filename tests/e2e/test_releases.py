@@ -13,7 +13,7 @@ from ledgers import FILE
 from releases import RELEASES, answer, answers, unpack
 from tour import SNAPSHOT
 
-EACH_RELEASE = sorted(RELEASES.iterdir())
+EACH_RELEASE = sorted(RELEASES.iterdir(), key=lambda release: [*map(int, release.name.split("."))])
 # Sentences that are made anew for each answer, and so may be improved.
 WORDING = {"summary", "evidence", "fix", "doc", "check", "catalog_as_of"}
 
@@ -64,6 +64,14 @@ def test_every_record_is_whole_and_makes_every_report(rocready, release):
         assert rocready("diff", "cnn", run).status == 0
 
 
+def test_the_newest_release_has_records_with_the_newer_keys(rocready):
+    unpack(EACH_RELEASE[-1], rocready)
+    records = stored(rocready.home).values()
+    assert {record["platform"] for record in records} >= {"local", "salad", "slurm"}
+    assert any(record["progress"] and record["checkpoint"] and record["job"].get("masked") for record in records)
+    assert any(node.get("network") and node.get("binding") for record in records for node in record["nodes"])
+
+
 def test_the_store_takes_new_runs_and_gives_up_old_ones(rocready, release):
     before = set(stored(rocready.home))
     new = rocready.run(*QUICK, "--", "true").json["id"]
@@ -112,6 +120,7 @@ def test_a_later_store_is_refused(rocready, refuses):
             *("run --cpu -- true", "run --cpu --detach -- true", "run nosuch.py", "verify --cpu", "bench --cpu"),
             *(f"records --import {FILE}", f"records --export {FILE}", "records --export new.json"),
             *("qualify qualified/job.yaml", "run qualified/job.yaml", "run --on docker --cpu -- true"),
+            *("run --on slurm -- true", "qualify --on slurm cnn/job.yaml", "verify --all-nodes --on slurm"),
         ]
     )
     assert "\nrocready_records_readable 0\n" in rocready("exporter", "--textfile", "-", "--root", SNAPSHOT).out
