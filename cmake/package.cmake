@@ -10,7 +10,8 @@ set(CPACK_PACKAGE_DESCRIPTION
 "rocready checks a job and a machine before the launch, makes every GPU compute
 known answers, runs the workload, names the cause if anything fails, and keeps
 a record. It needs no ROCm tools to look at a machine.")
-set(CPACK_PACKAGE_CONTACT "The rocready authors <rocready@example.org>")
+# Debian wants an address, and this one is reserved never to be anybody's.
+set(CPACK_PACKAGE_CONTACT "Local build with no maintainer <nobody@example.org>")
 if(DEFINED ENV{DEBFULLNAME} AND DEFINED ENV{DEBEMAIL})
   set(CPACK_PACKAGE_CONTACT "$ENV{DEBFULLNAME} <$ENV{DEBEMAIL}>")
 endif()
