@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from apiservers import ApiServer, make_certificates
-from harness import QUICK, wait_for
+from harness import QUICK, kill_keeper, wait_for
 from leaks import (
     ABOUT_A_RUN,
     ADDRESS,
@@ -150,6 +150,19 @@ def test_credentials_in_a_job_s_words_stay_in_the_files_that_start_and_repeat_it
 
     (rocready.home / "runs" / first.json["id"] / "job.json").unlink()
     assert "hides a credential" in rocready.run(*QUICK, "--resume", first.json["id"]).json["error"]
+
+
+@pytest.mark.platforms
+def test_a_keeper_that_takes_a_run_up_retries_it_with_the_hidden_credential(rocready, slurm):
+    script = 'echo "$2" >>seen; echo waiting; until [ -e go ]; do sleep 0.1; done; [ $ROCREADY_ATTEMPT = 2 ]'
+    job = {"command": ["sh", "-c", script, "sh", "--api-key", planted("Word")], "retries": 1, "platform": "slurm"}
+    run = rocready.job(json.dumps(job), *QUICK, "--detach").json["id"]
+    rocready.wait_for_output(run, "waiting")
+    kill_keeper(run)
+    rocready.write("go", "")
+    record = rocready.wait_for_end(run)
+    assert (record["exit_code"], record["job"]["settings"]["command"][-1]) == (0, "***")
+    assert (rocready.folder / "seen").read_text().split() == [planted("Word")] * 2
 
 
 @pytest.mark.parametrize("umask", [0, 0o777], ids=oct)
