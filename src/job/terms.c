@@ -4,7 +4,9 @@
 #include "base/env.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "base/redact.h"
 #include "job/keys.h"
+#include "job/secrets.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -51,12 +53,13 @@ static const char *spell(struct arena *arena, const struct place *place, const c
     return text_replace(arena, word, place->folder, "FOLDER");
 }
 
-/* A script for `sh -c` is taken apart too. */
-static json_t *spell_words(struct arena *arena, const struct place *place, const json_t *list)
+/* A script for `sh -c` is taken apart too. These words cross the network, and are logged if they differ. */
+static json_t *spell_words(struct arena *arena, const struct job *job, const struct place *place, const json_t *list)
 {
     const struct strings whole = json_to_strings(arena, list);
-    const char *line = text_replace(arena, strings_join(arena, &whole, " "), "\n", " ");
-    const struct strings words = text_split(arena, line, ' ');
+    const struct strings credentials = secrets_in_words(arena, job);
+    const char *line = redact_values(arena, strings_join(arena, &whole, " "), &credentials);
+    const struct strings words = text_split(arena, text_replace(arena, line, "\n", " "), ' ');
     struct strings spelt = {0};
 
     for (size_t i = 0; whole.count && i < words.count; i++)
@@ -98,7 +101,7 @@ static json_t *spell_terms(const struct job *job, const struct job_contents *con
     json_object_del(asked, "gpus");
     json_object_foreach (asked, key, value) {
         if (json_is_array(value))
-            json_put(terms, key, spell_words(&arena, place, value));
+            json_put(terms, key, spell_words(&arena, job, place, value));
         else if (json_is_string(value))
             json_put(terms, key, json_pack("[O]", value));
         else

@@ -41,7 +41,7 @@ def only_error(result):
 def test_different_jobs_are_refused_on_both_nodes_with_what_differs(pair):
     pair.nodes[1].write("a.py", "stale")
     pair.nodes[0].write("model.py", "")
-    jobs = [JOB + f"args: [--lr, {lr}, --epochs, 3]\nenv: {{SEED: {lr}}}\n" for lr in ("0.1", "0.2")]
+    jobs = [JOB + f"args: [--lr, {lr}, --api-key, hush-hush-{lr}]\nenv: {{SEED: {lr}}}\n" for lr in ("0.1", "0.2")]
     for process in [pair.start(rank, job, *QUICK) for rank, job in enumerate(jobs)]:
         result = finish(process)
         assert result.outcome == (1, "fail", ["nodes-differ"])
@@ -52,6 +52,7 @@ def test_different_jobs_are_refused_on_both_nodes_with_what_differs(pair):
             "only node 0 has the file model.py",
         ]
     assert started(pair) == [False, False]
+    assert not any("hush-hush" in node("logs", "--raw").out for node in pair.nodes)
 
 
 def test_force_on_one_node_starts_different_jobs_with_a_warning(pair):
