@@ -93,6 +93,7 @@ def test_the_records_file_is_imported_and_exported_whole(rocready, release, tmp_
 def refuses(rocready):
     """Runs each command, which must say why it will not, and change no byte under the home or the folder."""
     unpack(EACH_RELEASE[-1], rocready)
+    rocready.env |= dict.fromkeys(("DOCKER_HOST", "CONTAINER_HOST"), f"unix://{rocready.folder}/no-engine")
     rocready.records()  # so that the run that was cut off has been marked as lost
 
     def everything():
