@@ -22,10 +22,11 @@ import tarfile
 import pytest
 import specimens
 from chance import EFFORT, FIRST_SEED
-from harness import PROJECT, Rocready, keeper_of, wait_for
+from harness import PROJECT, QUICK, Rocready, keeper_of, wait_for
 from machines import STANDIN
 from patients import server
 from replays import ALONE
+from salad_cloud import section
 from test_property_framing import frames_of
 
 
@@ -33,6 +34,8 @@ class Fault(enum.IntEnum):
     NONE, ONE_ALLOCATION, NO_MEMORY, ONE_WRITE, FULL_DISK, SHORT_WRITES = range(6)
 
 
+# The two of a pair have the same chances to happen.
+PAIRS = ((Fault.ONE_ALLOCATION, Fault.NO_MEMORY), (Fault.ONE_WRITE, Fault.FULL_DISK))
 SAMPLES = {Fault.ONE_ALLOCATION: 12, Fault.NO_MEMORY: 1, Fault.ONE_WRITE: 5, Fault.FULL_DISK: 5}
 JOB = """
 name: job
@@ -85,15 +88,42 @@ def answer_of(result):
     return result.status, re.sub(rb"\([\d.]+ KiB,", b"", result.raw)
 
 
-class Scene:
-    """A folder and a home with two runs, which are put back as they were before each try."""
+def sample(fault, first, last, count):
+    chances = range(first, last + 1)
+    return [(fault, n) for n in random.Random(FIRST_SEED).sample(chances, min(len(chances), count * EFFORT))]
 
-    def __init__(self, top):
-        self.orders, self.kept, self.top = top / "orders", top / "kept", top / "scene"
-        self.rocready = rocready = Rocready(self.top)
+
+class Shortage:
+    """Gives the stand-in its orders."""
+
+    def __init__(self, top, rocready):
+        self.orders, self.rocready = top / "orders", rocready
         build = ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", top / "scarcity.so", STANDIN / "scarcity.c"]
         subprocess.run(build, check=True)
         self.injected = {"LD_PRELOAD": str(top / "scarcity.so"), "STANDIN_SCARCITY": str(self.orders)}
+
+    def chances(self):
+        return struct.unpack_from("iii", self.orders.read_bytes())[2]
+
+    def attempt(self, words, fault, chosen, env=None):
+        """Returns the result, and how many chances to fail it came to. The shortage is over by then."""
+        self.orders.write_bytes(struct.pack("ii", fault, chosen).ljust(1 << 17, b"\0"))
+        result = self.rocready(*words, env=self.injected | (env or {}))
+        with self.orders.open("r+b") as orders:
+            orders.write(struct.pack("i", Fault.NONE))
+        return result, self.chances()
+
+    def await_keepers(self):
+        for folder in self.rocready.home.glob("runs/*"):
+            wait_for(lambda run=folder.name: not keeper_of(run), "the keeper to end")
+
+
+class Scene(Shortage):
+    """A folder and a home with two runs, which are put back as they were before each try."""
+
+    def __init__(self, top):
+        self.kept, self.top = top / "kept", top / "scene"
+        super().__init__(top, rocready := Rocready(self.top))
         self.replays = {"ok": top / "ok", "wrong": top / "wrong"}
         for outcome, path in self.replays.items():
             write_evidence(path, outcome)
@@ -129,23 +159,14 @@ class Scene:
         shutil.rmtree(self.top)
         shutil.copytree(self.kept, self.top, symlinks=True)
 
-    def attempt(self, words, fault, chosen, env=None):
-        """Returns the result, and how many chances to fail it came to. The shortage is over by then."""
-        self.orders.write_bytes(struct.pack("ii", fault, chosen).ljust(1 << 17, b"\0"))
-        result = self.rocready(*words, env=self.injected | (env or {}))
-        with self.orders.open("r+b") as orders:
-            orders.write(struct.pack("i", Fault.NONE))
-            return result, struct.unpack("ii", orders.read(8))[1]
-
     def faults(self, words, env=None):
         yield Fault.SHORT_WRITES, 0
-        for pair in ((Fault.ONE_ALLOCATION, Fault.NO_MEMORY), (Fault.ONE_WRITE, Fault.FULL_DISK)):
+        for pair in PAIRS:
             self.reset()
             chances = self.attempt(words, pair[0], 0, env)[1]
             assert chances or pair[0] == Fault.ONE_WRITE
             for fault in pair:
-                count = min(chances, SAMPLES[fault] * EFFORT)
-                yield from ((fault, n) for n in random.Random(FIRST_SEED).sample(range(1, chances + 1), count))
+                yield from sample(fault, 1, chances, SAMPLES[fault])
 
 
 @pytest.fixture(scope="module")
@@ -188,8 +209,7 @@ def test_a_run_has_its_verdict_or_none(scene, outcome, verdict):
     for fault, chosen in scene.faults(words, env):
         scene.reset()
         result = scene.attempt(words, fault, chosen, env)[0]
-        for folder in (scene.rocready.home / "runs").iterdir():
-            wait_for(lambda run=folder.name: not keeper_of(run), "the keeper to end")
+        scene.await_keepers()
         scene.state()
         *new, bad, good = scene.rocready.records()
         assert (good["verdict"], bad["verdict"]) == ("rehearsed", "fail")
@@ -202,6 +222,34 @@ def test_a_run_has_its_verdict_or_none(scene, outcome, verdict):
         ended = all(record["state"] in ("finished", "lost") for record in new)
         if not (sound and ended) or (result.status == 0 and told != [verdict] * 2):
             problems.append(f"{fault.name} {chosen}: exit {result.status}, {told}: {result.err[-200:]}")
+    assert not problems, f"ROCREADY_SEED={FIRST_SEED}\n" + "\n".join(problems)
+
+
+@pytest.mark.parametrize("pair", PAIRS, ids=["memory", "disk"])
+def test_a_keeper_that_runs_short_leaves_no_group_unreported(rocready, cloud, tmp_path, pair):
+    """Of the remote platforms, SaladCloud is the one that bills for what is forgotten. The workload fails."""
+    shortage, counts, problems = Shortage(tmp_path, rocready), {}, []
+    words = [
+        "run",
+        "--json",
+        rocready.write("job.yaml", f"command: ['false']\n{section(poll_interval='100ms')}"),
+        *QUICK,
+    ]
+    cloud.before = lambda step: counts.update({step: shortage.chances()})
+    usual, chances = shortage.attempt(words, pair[0], 0)
+    assert (usual.status, usual.json["exit_code"], cloud.groups) == (1, 1, {})
+
+    # The survey's last question comes just before the keeper starts.
+    for fault, chosen in [one for kind in pair for one in sample(kind, counts["quotas"] + 1, chances, 1)]:
+        result = shortage.attempt(words, fault, chosen)[0]
+        shortage.await_keepers()
+        left = list(cloud.groups)
+        removed = [one["group"] for one in rocready("rm", "--orphans", "--json").json["removed"]]
+        ended = all(record["state"] in ("finished", "lost") for record in rocready.records())
+        # glibc's loader has its own way to say that it is out of memory.
+        failed = result.status in (1, 2) or (result.status == 127 and "cannot allocate memory" in result.err)
+        if not failed or removed != left or cloud.groups or not ended:
+            problems.append(f"{fault.name} {chosen}: exit {result.status}, {left=}, {removed=}: {result.err[-200:]}")
     assert not problems, f"ROCREADY_SEED={FIRST_SEED}\n" + "\n".join(problems)
 
 
