@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from . import parse_json
 
@@ -39,11 +39,17 @@ def names_in(folder: str) -> list[str]:
     return sorted((name for name in names if re.fullmatch(NAME, name)), key=_age, reverse=True)
 
 
+def _load(file: BinaryIO, size: int) -> Any:
+    if size > LARGEST_JSON:
+        raise ValueError("too large")
+    return parse_json(file.read(size))
+
+
 def _read_json(path: str) -> Any:
     """None if it is absent, or was cut short."""
     try:
         with open(path, "rb") as file:
-            return parse_json(file.read(LARGEST_JSON))
+            return _load(file, os.path.getsize(path))
     except (OSError, ValueError):
         return None
 
@@ -53,7 +59,7 @@ def _is_whole(path: str) -> bool:
     try:
         with open(path, "rb") as file:
             length = int.from_bytes(file.read(8), "little")
-            header = parse_json(file.read(min(length, LARGEST_JSON)))
+            header = _load(file, length)
         ends = [tensor["data_offsets"][1] for name, tensor in header.items() if name != "__metadata__"]
         return bool(os.path.getsize(path) >= 8 + length + max(ends, default=0))
     except (OSError, ValueError, LookupError, TypeError, AttributeError):

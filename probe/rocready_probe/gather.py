@@ -42,7 +42,8 @@ def _read(kind: str, path: str, separator: str = "", marks: str | None = None) -
             return kind, _excerpt(path, separator.encode(), marks.encode().split(b"|"))
         if kind == "f":
             with open(path, "rb", buffering=0) as file:
-                return kind, file.read(LARGEST_FILE)
+                data = file.read(LARGEST_FILE + 1)
+            return (kind, data) if len(data) <= LARGEST_FILE else ("e", b"%d" % errno.EFBIG)
         if kind == "n":
             return kind, os.readlink(os.fsencode(path))
         return kind, _device_answer(path) if kind == "d" else b""

@@ -29,7 +29,9 @@ class Stacks:
         return bool(self._hook.folder) and os.path.exists(os.path.join(self._hook.folder, str(process.pid)))
 
     def _answer(self, process: Process) -> str:
+        """Its end, since the main thread's stack comes last."""
         with contextlib.suppress(OSError), open(os.path.join(self._hook.folder, str(process.pid)), "rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - LONGEST_ANSWER))
             return file.read(LONGEST_ANSWER).decode(errors="replace").strip()
         return ""
 

@@ -13,6 +13,18 @@ from .tree import Tree
 
 LARGEST_LOG = 4 << 20
 MOST_PHRASES = 64
+# An adapter's and a rank's numbers, which would make a phrase for each pair of them.
+NUMBERS = r"/\d+\b|\(\d+\)"
+
+
+def _read_ends(path: Path) -> bytes:
+    """The transport is named at the start, and a failure at the end."""
+    with path.open("rb") as file:
+        if path.stat().st_size <= LARGEST_LOG:
+            return file.read(LARGEST_LOG)
+        start = file.read(LARGEST_LOG // 2)
+        file.seek(-LARGEST_LOG // 2, os.SEEK_END)
+        return start.rpartition(b"\n")[0] + b"\n" + file.read(LARGEST_LOG // 2).partition(b"\n")[2]
 
 
 class RcclLogs:
@@ -38,10 +50,10 @@ class RcclLogs:
         phrases: set[str] = set()
         with contextlib.suppress(OSError):
             for path in self._folder.iterdir():
-                with path.open("rb") as file:
-                    log = file.read(LARGEST_LOG)
+                log = _read_ends(path)
                 path.unlink()
-                phrases.update(re.findall(self._wanted, log.decode(errors="replace")))
+                found = set(re.findall(self._wanted, log.decode(errors="replace")))
+                phrases.update(re.sub(NUMBERS, "", phrase) for phrase in found)
                 tree.withhold(b"".join(line for line in log.splitlines(keepends=True) if shown in line))
             self._folder.rmdir()
         peers.report({"type": "transport", "phrases": sorted(phrases)[:MOST_PHRASES]})

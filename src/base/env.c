@@ -1,6 +1,7 @@
 #include "base/env.h"
 
 #include <ctype.h>
+#include <jansson.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -46,10 +47,27 @@ void env_set(struct arena *arena, struct strings *env, const char *name, const c
         strings_add(arena, env, entry);
 }
 
+/* With an index of the names, since a job may have thousands of variables. */
 void env_merge(struct arena *arena, struct strings *env, const struct strings *more)
 {
-    for (size_t i = 0; i < more->count; i++)
-        env_set(arena, env, env_name(arena, more->items[i]), env_value(more->items[i]));
+    cleanup_arena struct arena scratch = {0};
+    json_auto_t *places = must_have(json_object());
+
+    for (size_t i = more->count ? env->count : 0; i-- > 0;)
+        if (strchr(env->items[i], '='))
+            json_object_set_new_nocheck(places, env_name(&scratch, env->items[i]), json_integer((json_int_t)i));
+    for (size_t i = 0; i < more->count; i++) {
+        const char *name = env_name(&scratch, more->items[i]);
+        const char *entry = arena_printf(arena, "%s=%s", name, env_value(more->items[i]));
+        const json_t *place = json_object_get(places, name);
+
+        if (place) {
+            env->items[json_integer_value(place)] = entry;
+            continue;
+        }
+        json_object_set_new_nocheck(places, name, json_integer((json_int_t)env->count));
+        strings_add(arena, env, entry);
+    }
 }
 
 char *env_name(struct arena *arena, const char *entry)

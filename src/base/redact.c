@@ -3,11 +3,12 @@
 #include "base/buffer.h"
 
 #include <ctype.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* The lengths leave `--eos-token </s>` and `sk-learn` alone. */
-enum { SHORTEST_SECRET = 8, SHORTEST_TOKEN = 20, LONGEST_TEXT = 16 * MIB };
+enum { SHORTEST_SECRET = 8, SHORTEST_TOKEN = 20 };
 
 #define ENDS_A_VALUE " \t\n\"'&,;)"
 
@@ -97,9 +98,9 @@ static struct edit edit_word(const char *text)
     bool takes_value = *after == '=' || (*after == ' ' && (*text == '-' || text_starts(text, "Bearer ")));
     if (takes_value && names_a_secret(text, length)) {
         size_t value_at = length + 1 + strspn(after + 1, "\"'");
-        size_t size = strcspn(text + value_at, ENDS_A_VALUE);
+        size_t size = strchr("<-", text[value_at]) ? 0 : strcspn(text + value_at, ENDS_A_VALUE);
 
-        if (size >= SHORTEST_SECRET && !strchr("<-", text[value_at]))
+        if (size >= SHORTEST_SECRET)
             return (struct edit){value_at, size, REDACTED};
     }
     return (struct edit){.kept = length};
@@ -107,7 +108,8 @@ static struct edit edit_word(const char *text)
 
 static const char *redact(struct arena *arena, const char *text, bool paths, const struct alias *aliases, size_t count)
 {
-    cleanup_buffer struct buffer out = {.limit = LONGEST_TEXT};
+    /* The text is in memory already, and whatever a limit left out would be missing from an exported record. */
+    cleanup_buffer struct buffer out = {.limit = SIZE_MAX};
     const char *copied = text;
 
     for (const char *at = text; *at;) {

@@ -32,7 +32,12 @@ static void read_dynamic(const struct section *section, struct needs *needs)
 {
     Elf64_Dyn entry;
 
-    for (size_t i = 0; i < MOST_ENTRIES && TAKE(section->content, i * sizeof entry, entry) && entry.d_tag; i++) {
+    for (size_t i = 0; TAKE(section->content, i * sizeof entry, entry) && entry.d_tag; i++) {
+        /* The folders to look in follow the names, so part of the list would show libraries as missing. */
+        if (i == MOST_ENTRIES) {
+            needs->libraries = (struct strings){0};
+            return;
+        }
         if (entry.d_tag == DT_NEEDED)
             strings_add(section->arena, &needs->libraries, name_at(section, entry.d_un.d_val));
         else if (entry.d_tag == DT_RPATH)

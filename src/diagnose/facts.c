@@ -1,7 +1,5 @@
 #include "diagnose/facts.h"
 
-enum { MOST_PASSING_INCIDENTS = 100 };
-
 static const char *const outcome_names[] = {
     [STEP_OK] = "ok",       [STEP_CRASH] = "crash", [STEP_WRONG] = "wrong",
     [STEP_ERROR] = "error", [STEP_HANG] = "hang",   [STEP_MISSING] = "missing",
@@ -17,15 +15,21 @@ static const char *const reason_names[] = {
 
 bool facts_add_incident(struct arena *arena, struct facts *facts, const struct incident *incident)
 {
+    size_t alike = 0;
+
     for (size_t i = 0; i < facts->incident_count; i++) {
         struct incident *known = &facts->incidents[i];
 
-        if (text_equal(known->cause, incident->cause) && text_equal(known->summary, incident->summary)) {
+        if (!text_equal(known->cause, incident->cause))
+            continue;
+        if (text_equal(known->summary, incident->summary)) {
             known->passing &= incident->passing;
             return false;
         }
+        alike++;
     }
-    if (incident->passing && facts->incident_count >= MOST_PASSING_INCIDENTS)
+    /* For each cause, so that a flood of one never hides the warning that something may go on costing money. */
+    if (incident->passing && alike >= MOST_PASSING_INCIDENTS)
         return false;
     *ARENA_APPEND(arena, facts->incidents, facts->incident_count) =
         (struct incident){arena_strdup(arena, incident->cause), arena_strdup(arena, incident->summary),

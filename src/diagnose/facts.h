@@ -212,7 +212,9 @@ struct facts {
     const char *platform_problem; /* how it says that the job failed */
 };
 
-/* Keeps a copy. False if the facts already have one with that cause and summary. */
+enum { MOST_PASSING_INCIDENTS = 100 };
+
+/* Keeps a copy. False if the facts already have one with that cause and summary, or too many of a passing cause. */
 bool facts_add_incident(struct arena *arena, struct facts *facts, const struct incident *incident);
 
 /* As the probe and the records spell them. A name that is not known is STEP_ERROR or END_UNSEEN, never success. */

@@ -35,13 +35,30 @@ static void add_change(json_t *changes, const struct trait *trait, const struct 
     json_array_append_new(changes, change);
 }
 
+/* A new reference: where the first of each name is. A job may have thousands of variables. */
+static json_t *places_of(const struct traits *traits, enum section section)
+{
+    json_t *places = must_have(json_object());
+
+    for (size_t i = traits->count; i-- > 0;)
+        if (traits->items[i].section == section)
+            json_object_set_new_nocheck(places, traits->items[i].name, json_integer((json_int_t)i));
+    return places;
+}
+
 static void compare_section(json_t *changes, enum section section, const struct traits *a, const struct traits *b)
 {
-    for (size_t i = 0; i < a->count; i++)
+    json_auto_t *in_a = places_of(a, section);
+    json_auto_t *in_b = places_of(b, section);
+
+    for (size_t i = 0; i < a->count; i++) {
+        const json_t *place = json_object_get(in_b, a->items[i].name);
+
         if (a->items[i].section == section)
-            add_change(changes, &a->items[i], &a->items[i], traits_find(b, section, a->items[i].name));
+            add_change(changes, &a->items[i], &a->items[i], place ? &b->items[json_integer_value(place)] : NULL);
+    }
     for (size_t i = 0; i < b->count; i++)
-        if (b->items[i].section == section && !traits_find(a, section, b->items[i].name))
+        if (b->items[i].section == section && !json_object_get(in_a, b->items[i].name))
             add_change(changes, &b->items[i], NULL, &b->items[i]);
 }
 

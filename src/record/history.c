@@ -2,6 +2,10 @@
 
 #include "record/sql.h"
 
+#define MOST_PASSES 200
+#define MOST_JOBS 8
+#define MOST_BENCHES 100
+
 /* Each step leaps, in the index, from one likeness to the next, over however many runs share it. */
 json_t *history_of_job(struct store *store, const char *job_fingerprint, struct error *err)
 {
@@ -19,9 +23,11 @@ json_t *history_of_job(struct store *store, const char *job_fingerprint, struct 
 
 #define LATEST_JOBS(condition) \
     "SELECT id, record FROM (SELECT number AS latest, max(ended) AS at FROM" \
-    "  (SELECT number, ended, job_fingerprint FROM runs WHERE proof" condition " ORDER BY ended DESC LIMIT 200)" \
-    "  GROUP BY job_fingerprint ORDER BY at DESC LIMIT 8)" \
-    "CROSS JOIN runs ON number = latest ORDER BY at DESC"
+    "  (SELECT number, ended, job_fingerprint FROM runs WHERE proof" condition " ORDER BY ended DESC LIMIT " TEXT_OF( \
+        MOST_PASSES) ")" \
+                     "  GROUP BY job_fingerprint ORDER BY at DESC LIMIT " TEXT_OF( \
+                         MOST_JOBS) ")" \
+                                    "CROSS JOIN runs ON number = latest ORDER BY at DESC"
 
 json_t *history_of_passes(struct store *store, const char *name, struct error *err)
 {
@@ -58,6 +64,7 @@ int history_visit(struct store *store, const char *job_fingerprint, const struct
 
 int history_visit_benches(struct store *store, const struct record_visitor *visitor, struct error *err)
 {
-    return sql_visit(store, "SELECT id, record FROM runs WHERE " SQL_BENCH " ORDER BY created DESC LIMIT 100", NULL, 0,
-                     visitor, err);
+    return sql_visit(
+        store, "SELECT id, record FROM runs WHERE " SQL_BENCH " ORDER BY created DESC LIMIT " TEXT_OF(MOST_BENCHES),
+        NULL, 0, visitor, err);
 }

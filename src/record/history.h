@@ -14,5 +14,5 @@ json_t *history_last_success(struct store *store, const json_t *record, struct e
 /* Every ended run; or, given a job's fingerprint, every ended run of that job. */
 int history_visit(struct store *store, const char *job_fingerprint, const struct record_visitor *visitor,
                   struct error *err);
-/* The latest hundred runs of `bench`, newest first. */
+/* The latest runs of `bench`, newest first. */
 int history_visit_benches(struct store *store, const struct record_visitor *visitor, struct error *err);

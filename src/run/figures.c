@@ -98,10 +98,15 @@ json_t *figures_plan(const struct facts *facts)
 
 static struct series *find_series(struct arena *arena, struct node_figures *figures, const char *device)
 {
-    for (size_t i = 0; i < figures->series_count; i++)
+    size_t devices = 0;
+
+    for (size_t i = 0; i < figures->series_count; i++) {
         if (text_equal(figures->series[i].device, device))
             return &figures->series[i];
-    if (figures->series_count > MOST_DEVICES)
+        devices += figures->series[i].device != NULL;
+    }
+    /* The host's series names no device. */
+    if (device && devices == MOST_DEVICES)
         return NULL;
 
     struct series *series = ARENA_APPEND(arena, figures->series, figures->series_count);

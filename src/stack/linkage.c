@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "codeobj/needs.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum { MOST_LIBRARIES = 256, LARGEST_CACHE = 4 * MIB };
@@ -26,6 +27,7 @@ struct loader {
     struct strings preloaded; /* ROCm from pip, which Python loads by its paths before PyTorch's libraries */
     struct strings library_path;
     struct buffer cache; /* ld.so.cache, whose strings include each library's whole path */
+    bool cache_is_cut;
     struct library libraries[MOST_LIBRARIES];
     size_t count;
 };
@@ -113,7 +115,7 @@ static void load(struct loader *loader, const struct library *user, const char *
         try_folders(loader, &runpath, library) || !loader->here || try_system(loader, library))
         return;
     /* Which other folders pip's ROCm loads from differs by release. */
-    if (!loader->preloaded.count && !text_starts(name, "libpython"))
+    if (!loader->preloaded.count && !loader->cache_is_cut && !text_starts(name, "libpython"))
         strings_add(arena, &loader->linkage->missing, arena_printf(arena, "%s needs %s", user->path, name));
 }
 
@@ -191,7 +193,7 @@ const struct linkage *linkage_read(struct arena *arena, const struct stack *stac
 {
     struct loader *loader = ARENA_NEW(arena, struct loader);
     const char *site = path_parent(arena, stack->torch.folder);
-    struct error ignored;
+    struct error err;
 
     loader->arena = arena;
     loader->linkage = ARENA_NEW(arena, struct linkage);
@@ -200,7 +202,7 @@ const struct linkage *linkage_read(struct arena *arena, const struct stack *stac
     loader->preloaded = matches_of(arena, site, "_rocm_sdk_[cl]*/lib");
     loader->library_path = text_split(arena, env_get_filled(env, "LD_LIBRARY_PATH"), ':');
     loader->cache.limit = LARGEST_CACHE;
-    file_read("/etc/ld.so.cache", &loader->cache, &ignored);
+    loader->cache_is_cut = file_read("/etc/ld.so.cache", &loader->cache, &err) < 0 && err.code == EFBIG;
     load_all(loader, stack);
     read_for_wsl(loader);
     buffer_free(&loader->cache);

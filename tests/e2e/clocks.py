@@ -7,8 +7,9 @@ import select
 import shutil
 import subprocess
 import threading
+import time
 
-from harness import need
+from harness import PATIENCE, need
 from limits import CAPS
 
 
@@ -16,10 +17,16 @@ class Clock:
     def __init__(self, file):
         need(shutil.which("faketime"), "faketime")
         self._file, self._ahead, self._lock = file, 0, threading.Lock()
+        self._began = time.monotonic()
         self.skip(0)
         self._library = subprocess.check_output("faketime -m -f +0 printenv LD_PRELOAD".split(), text=True).strip()
         settings = [f"FAKETIME_TIMESTAMP_FILE={file}", "FAKETIME_NO_CACHE=1", "NO_FAKE_STAT=1"]
         self.prefix = [*CAPS, "env", f"LD_PRELOAD={self._library}", *settings]
+
+    def preload(self, library):
+        """Another library, in each prefix from now on."""
+        self.prefix[self.prefix.index(f"LD_PRELOAD={self._library}")] += f":{library}"
+        self._library += f":{library}"
 
     def fast(self, times):
         """A prefix for a clock that runs so many times as fast instead, for pauses in which nothing wakes a process."""
@@ -31,6 +38,14 @@ class Clock:
             self._ahead += milliseconds
             self._file.with_suffix(".new").write_text(f"+{self._ahead / 1000:.3f}\n")
             self._file.with_suffix(".new").replace(self._file)
+
+    def outlast(self, milliseconds, has_ended):
+        """Goes forward by steps until a wait that has begun ends, which it must not do before that time."""
+        while not has_ended():
+            assert time.monotonic() - self._began < PATIENCE
+            self.skip(milliseconds / 4)
+            time.sleep(0.15)
+        assert (time.monotonic() - self._began) * 1000 + self._ahead >= milliseconds
 
     def silence(self, milliseconds, after=b"", again=False):
         """A reply for `ApiServer`: nothing for that long, perhaps `again` each second, until the client hangs up."""

@@ -3,13 +3,16 @@
 import functools
 import json
 import re
+import subprocess
+import textwrap
 from typing import NamedTuple
 
 import pytest
-from harness import BINARY, PROJECT
+from harness import BINARY, PATIENCE, PROJECT
 
 # The sanitizers reserve terabytes, and are slow.
 CAPS = [] if "sanitized" in BINARY.parts else ["prlimit", f"--data={512 << 20}", "--cpu=20"]
+HOLLOW = {"PYTHONPATH": str(PROJECT / "tests/standin/hollow")}
 UNITS = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "ms": 1, "s": 1000, "min": 60_000, "h": 3_600_000}
 # What a constant's name says that it counts.
 ENDINGS = {"KIB": "KiB", "MIB": "MiB", "S": "s", "SECONDS": "s"}
@@ -23,7 +26,6 @@ class Row(NamedTuple):
     what: str
     figures: list
     constants: list  # each as FILE:NAME
-    tried: bool
 
 
 def sources():
@@ -75,20 +77,28 @@ def tries(*names):
 def rows():
     for line in (PROJECT / "docs/limits.md").read_text().splitlines():
         cells = [cell.strip() for cell in line.strip("|").split("|")]
-        if len(cells) == 5 and "`" in cells[-1]:
+        if len(cells) == 4 and "`" in cells[-1]:
             amounts = re.findall(rf"(\d+(?:,\d{{3}})*)(?: ({'|'.join(UNITS)})\b)?", cells[1])
             figures = [int(number.replace(",", "")) * UNITS.get(unit, 1) for number, unit in amounts]
             named, file = [], None
             for word in re.findall(r"`(.+?)`", cells[-1]):
                 file, _, name = word.rpartition(":") if ":" in word else (file, "", word)
                 named.append(find(f"{file}:{name}"))
-            yield Row(cells[0], figures, named, cells[-2] == "yes")
+            yield Row(cells[0], figures, named)
 
 
 def sparse(path, size):
     with open(path, "ab") as file:
         file.truncate(size)
     return path
+
+
+def in_probe(rocready, module, code, **variables):
+    """Runs the code under the caps, with the names of that module of the probe, and returns its `answer`."""
+    script = f"from rocready_probe.{module} import *\n{textwrap.dedent(code)}\nimport json\nprint(json.dumps(answer))"
+    command = [*CAPS, rocready.env["ROCREADY_PYTHON"], "-c", script]
+    env = rocready.env | {"PYTHONPATH": str(PROJECT / "probe")} | variables
+    return json.loads(subprocess.check_output(command, cwd=rocready.folder, env=env, timeout=PATIENCE))
 
 
 def complaint(result):

@@ -1,13 +1,20 @@
 """The limits on a machine, its snapshot and its exporter."""
 
+import contextlib
+import http.client
 import io
+import resource
+import select
+import socket
+import sqlite3
 import tarfile
 import urllib.error
 import urllib.request
 
 import pytest
+from harness import PATIENCE, QUICK, need, wait_for
 from limits import complaint, tries
-from machines import MI300X, NODES, Machine
+from machines import MI300X, NODES, Machine, misbehaving_reads
 
 pytestmark = pytest.mark.usefixtures("capped")
 
@@ -64,3 +71,73 @@ def test_a_request_to_the_exporter(rocready, tmp_path, most):
     exporter = rocready.start("exporter", "--listen", "0", "--root", Machine(tmp_path / "machine", MI300X).root)
     url = exporter.stdout.readline().decode().split()[1]
     assert (status(most + 1) // 100, status(most - 200)) == (4, 200)
+
+
+def scrape(port):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
+        connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()
+
+
+@pytest.fixture
+def exporter(rocready, tmp_path):
+    """Its port."""
+    process = rocready.start("exporter", "--listen", "0", "--root", Machine(tmp_path / "machine", MI300X).root)
+    return int(process.stdout.readline().rpartition(b":")[2].partition(b"/")[0])
+
+
+@tries("server.c:MOST_CLIENTS")
+def test_the_exporters_clients(exporter, most):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    need(hard > most + 200, "more open files")
+    with contextlib.ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        clients = select.poll()
+        order = []
+
+        def dropped_at(count):
+            while len(order) < count:
+                order.append(stack.enter_context(socket.create_connection(("127.0.0.1", exporter))).fileno())
+                clients.register(order[-1], select.POLLIN)
+                if len(order) % 500 == 0 or len(order) == count:  # by its answer, all before have been accepted
+                    assert "rocready_gpu" in scrape(exporter)
+            return {order.index(fd) for fd, _ in clients.poll(0)}
+
+        assert dropped_at(most - 20) == set()
+        assert {0, most} & dropped_at(most + 1) == {0}
+
+
+@tries("store.c:HURRIED_TIMEOUT_MS")
+def test_the_exporter_does_not_wait_for_a_locked_store(rocready, exporter, most):
+    assert most < 2000, "too long to wait out"
+    rocready.run(*QUICK, "--", "true")
+    with contextlib.closing(sqlite3.connect(rocready.home / "records.db")) as store:
+        store.execute("BEGIN EXCLUSIVE")
+        page = scrape(exporter)
+    assert ("\nrocready_records_readable 0\n" in page, "\nrocready_gpu" in page) == (True, True)
+    wait_for(lambda: "\nrocready_records_readable 1\n" in scrape(exporter), "the records")
+
+
+@tries("root.c:MOST_EXCERPTED")
+def test_the_kernels_log(rocready, tmp_path, most):
+    def warned(size):
+        message = b"3,9,1,-;amdgpu 0000:10:00.0: amdgpu: ring sdma0 timeout, signaled seq=5, emitted seq=7\n"
+        quiet = b"6,1,1,-;quiet".ljust(1023) + b"\n"
+        machine.put("dev/kmsg", quiet * (size // 1024 - 1) + message.rjust(1024, b"\n"))
+        return "gpu-hang" in rocready("doctor", "--json", "--root", machine.root).out
+
+    machine = Machine(tmp_path / "machine", MI300X)
+    assert (warned(most), warned(most + 1024)) == (True, False)
+
+
+@tries("journal.c:MOST_STUCK")
+def test_too_many_files_hang(rocready, clock, tmp_path, most):
+    machine = Machine(tmp_path / "machine", MI300X)
+    for number in range(2, most + 2):
+        machine.link(f"{NODES}/{number}", "1")
+    env = misbehaving_reads(tmp_path, "/properties", "hang")
+    clock.preload(env.pop("LD_PRELOAD"))
+    rocready.prefix = clock.fast(100)
+    said = complaint(rocready("gpus", "--json", "--root", machine.root, env=env))
+    assert f"{most} of the machine's files never answer" in said

@@ -2,28 +2,22 @@
 
 import contextlib
 import json
-import shutil
 import socket
 import sqlite3
-import subprocess
 
 import pytest
-from harness import QUICK, need
-from limits import CAPS, complaint, limit, nodes_of
+from harness import QUICK
+from limits import complaint, limit, nodes_of
 from machines import MI300X, Machine, misbehaving_reads
 from salad_cloud import IMAGE, section
 
 
 @pytest.fixture
-def hurry(rocready):
+def hurry(rocready, clock):
     """From now on, that limit passes in half a second."""
-    need(shutil.which("faketime"), "faketime")
-
-    # Only its library: the command would stand between the test and the program.
-    library = subprocess.check_output("faketime -m -f +0 printenv LD_PRELOAD".split(), text=True).strip()
 
     def hurry(name):
-        rocready.prefix = [*CAPS, "env", f"LD_PRELOAD={library}", f"FAKETIME=+0 x{limit(name) // 500}"]
+        rocready.prefix = clock.fast(limit(name) // 500)
 
     yield hurry
     rocready.prefix = []

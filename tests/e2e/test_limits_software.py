@@ -1,11 +1,18 @@
 """The limits on installed software, and on the tables."""
 
+import contextlib
 import struct
+import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 import specimens
-from limits import complaint, limit, tries
+from harness import need
+from indexes import Indexes
+from limits import CAPS, complaint, limit, tries
+from machines import enter
+from patients import Rocm, server
 
 pytestmark = pytest.mark.usefixtures("capped")
 
@@ -75,3 +82,87 @@ def test_tables(rocready, most):
     assert f"to {most[2]} characters" in with_table("signs.tsv", signs("a" * (most[2] + 1)), "explain", "-")
     slow = f"name\tdevice\ttest\tprecision\tsize\ttime\nmine\tcpu\tmatmul\tfp32\t64\t{most[3] + 1}ms\n"
     assert "at most 10s" in with_table("benchmarks.tsv", slow, "bench", "--dry-run", "--cpu")
+
+
+@pytest.fixture
+def rocm(rocready, tmp_path):
+    """A PyTorch on the machine that the program then runs on, where the loader's own folders count."""
+    enter(rocready, server(tmp_path / "machine").root)
+    rocready.prefix += CAPS
+    return Rocm(tmp_path / "env")
+
+
+def needing(*names, runpath="$ORIGIN"):
+    """A library that needs these. As a linker does, it names its runpath after them."""
+    text = "\0".join(["", *names, runpath, ""])
+    entries = [(1, text.index(f"\0{name}\0") + 1) for name in names] + [(29, text.rindex(runpath)), (0, 0)]
+    data = bytearray(
+        specimens.elf(
+            [(".dynstr", text.encode()), (".dynamic", struct.pack(f"<{2 * len(entries)}Q", *sum(entries, ())))]
+        )
+    )
+    struct.pack_into("<I", data, len(data) - 60, 6)  # the last section is of type SHT_DYNAMIC,
+    struct.pack_into("<I", data, len(data) - 24, 2)  # and its strings are in the one before
+    return bytes(data)
+
+
+def missing(rocready, rocm, libraries):
+    for name, needs in libraries.items():
+        (rocm.lib / name).write_bytes(needing(*needs))
+    result = rocready("doctor", "--json", "--python", rocm.folder)
+    return [line.split()[-1] for error in result.errors for line in error["evidence"]]
+
+
+@tries("needs.c:MOST_ENTRIES")
+def test_a_library_that_needs_many(rocready, rocm, most):
+    def missed(count, last):
+        return missing(rocready, rocm, {"libtorch_hip.so": ["a.so"] * (count - 1) + [last], "a.so": []})
+
+    # Its runpath is an entry too.
+    assert (missed(most - 1, "absent.so"), missed(most, "a.so"), missed(most + 1, "absent.so")) == (
+        ["absent.so"],
+        [],
+        [],
+    )
+
+
+@tries("linkage.c:MOST_LIBRARIES")
+def test_a_long_chain_of_libraries(rocready, rocm, most):
+    def missed(count):
+        names = ["libtorch_hip.so", *(f"{number}.so" for number in range(2, count)), "absent.so"]
+        return missing(rocready, rocm, {user: [used] for user, used in zip(names, names[1:])})
+
+    assert (missed(most), missed(most + 1)) == (["absent.so"], [])
+
+
+@tries("linkage.c:LARGEST_CACHE")
+def test_the_loaders_cache(rocready, rocm, most):
+    def missed(size):
+        rocready.write("cache", f"\0{rocready.write('lib/cached.so', needing())}\0".encode().rjust(size, b"\0"))
+        return missing(rocready, rocm, {"libtorch_hip.so": ["cached.so", "absent.so"]})
+
+    rocready.prefix += ["sh", "-c", 'mount -n --bind cache /etc/ld.so.cache && exec "$@"', "sh"]
+    assert (missed(most), missed(most + 1)) == (["absent.so"], [])
+
+
+@tries("install/lines.c:LARGEST_SETTINGS", "leftovers.c:LARGEST_FILE_LIST")
+def test_the_files_of_an_environment(rocready, most):
+    def install(*words):
+        place = ("--venv", ".venv", "--installer", "uv", "--index-url", indexes.url("amd"))
+        return rocready("install", "--json", "--gfx", "gfx942", *place, *words)
+
+    def mends_lost_file(size):
+        [record] = rocready.folder.glob(".venv/lib/*/site-packages/rocm_sdk_device*/RECORD")
+        record.write_text("lost,,".ljust(size))
+        return "uninstall" in install("--dry-run").out
+
+    need((Path(sys.executable).parent / "uv").exists(), "uv")
+    with contextlib.closing(Indexes()) as indexes:
+        indexes.add_torch("10.2.0", ("2.15.0", "0.29.2", "2.11.1"))
+        rocready.env |= {"PATH": f"{Path(sys.executable).parent}:{rocready.env['PATH']}", "HOME": str(rocready.home)}
+        rocready.env |= {"UV_DEFAULT_INDEX": indexes.url("pypi"), "UV_PYTHON_DOWNLOADS": "never"}
+        assert install().status == 0
+        assert (mends_lost_file(most[1]), mends_lost_file(most[1] + 1)) == (True, False)
+        settings = rocready.write(".venv/pip.conf", "#" * (most[0] + 1))
+        assert "pip.conf: too large: the limit is 1 MiB" in install().out
+        assert settings.read_text() == "#" * (most[0] + 1)

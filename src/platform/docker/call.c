@@ -128,6 +128,10 @@ static bool await(struct exchange *exchange, int *status)
         relay(exchange, is_leaving ? 1 : TICK_MS);
         if (killed && clock_ms() - killed > KILL_WAIT_MS) {
             kill(exchange->pid, SIGKILL);
+            /* On a mount or a driver that has hung, it outlives even that. */
+            *status = SIGKILL;
+            if (clock_ms() - killed > 2LL * KILL_WAIT_MS)
+                break;
         } else if (!killed && !is_patient(call, started)) {
             kill(exchange->pid, SIGTERM);
             killed = clock_ms();

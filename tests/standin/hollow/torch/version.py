@@ -1,0 +1,3 @@
+__version__ = "2.9.0+cpu"
+hip = None
+cuda = None
