@@ -3,7 +3,9 @@
 import contextlib
 import json
 import os
+import select
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -13,7 +15,7 @@ from machines import STANDIN, Cluster, misbehaving_reads
 from salad_cloud import IMAGE
 
 WAIT = ": >waiting; exec sleep 3600"
-DEAF = f"trap '' TERM INT; echo $$ >pid; {WAIT}"
+DEAF = f"trap '' TERM INT QUIT; echo $$ >pid; {WAIT}"
 
 
 def outlast(rocready, clock, milliseconds, process):
@@ -113,6 +115,31 @@ def test_an_installer_that_outlives_sigkill(rocready, clock, unkillable, most):
     wait_for((rocready.folder / "waiting").exists, "the installer")
     process.send_signal(signal.SIGINT)
     assert outlast(rocready, clock, most, process).status == 128 + signal.SIGINT
+
+
+STOPS = {"stopping.h:STOP_MARGIN_MS": signal.SIGTERM, "stopping.h:KILL_MARGIN_MS": signal.SIGQUIT}
+
+
+@pytest.mark.parametrize("name", STOPS)
+def test_a_probe_that_does_not_stop(rocready, clock, name):
+    rocready.write("deaf/sitecustomize.py", f"import os\nos.execvp('sh', ['sh', '-c', {DEAF!r}])\n")
+    rocready.env["PYTHONPATH"] = str(rocready.folder / "deaf")
+    process = start(rocready, command=["true"], stop_timeout="1ms")
+    wait_for((rocready.folder / "waiting").exists, "the probe")
+    os.kill(keeper_of(rocready.newest()), STOPS[name])
+    assert (outlast(rocready, clock, limit(name), process).json["state"], left_behind(rocready)) == ("stopped", set())
+
+
+@tries("service.py:QUESTION_SECONDS")
+def test_a_server_that_does_not_answer_its_first_question(rocready, clock, most):
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        service = {"ready": f"http://127.0.0.1:{server.getsockname()[1]}/", "check": ["true"], "ready_timeout": "9h"}
+        start(rocready, command=["sh", "-c", WAIT], service=service)
+        wait_for((rocready.folder / "waiting").exists, "the workload")
+        server.listen()
+        with server.accept()[0]:
+            clock.outlast(most, lambda: select.select([server], [], [], 0)[0])
 
 
 @tries("stacks.py:ANSWER_SECONDS")

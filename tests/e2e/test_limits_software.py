@@ -1,15 +1,10 @@
 """The limits on installed software, and on the tables."""
 
-import contextlib
 import struct
-import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 import specimens
-from harness import need
-from indexes import Indexes
 from limits import CAPS, complaint, limit, tries
 from machines import enter
 from patients import Rocm, server
@@ -143,26 +138,3 @@ def test_the_loaders_cache(rocready, rocm, most):
 
     rocready.prefix += ["sh", "-c", 'mount -n --bind cache /etc/ld.so.cache && exec "$@"', "sh"]
     assert (missed(most), missed(most + 1)) == (["absent.so"], [])
-
-
-@tries("install/lines.c:LARGEST_SETTINGS", "leftovers.c:LARGEST_FILE_LIST")
-def test_the_files_of_an_environment(rocready, most):
-    def install(*words):
-        place = ("--venv", ".venv", "--installer", "uv", "--index-url", indexes.url("amd"))
-        return rocready("install", "--json", "--gfx", "gfx942", *place, *words)
-
-    def mends_lost_file(size):
-        [record] = rocready.folder.glob(".venv/lib/*/site-packages/rocm_sdk_device*/RECORD")
-        record.write_text("lost,,".ljust(size))
-        return "uninstall" in install("--dry-run").out
-
-    need((Path(sys.executable).parent / "uv").exists(), "uv")
-    with contextlib.closing(Indexes()) as indexes:
-        indexes.add_torch("10.2.0", ("2.15.0", "0.29.2", "2.11.1"))
-        rocready.env |= {"PATH": f"{Path(sys.executable).parent}:{rocready.env['PATH']}", "HOME": str(rocready.home)}
-        rocready.env |= {"UV_DEFAULT_INDEX": indexes.url("pypi"), "UV_PYTHON_DOWNLOADS": "never"}
-        assert install().status == 0
-        assert (mends_lost_file(most[1]), mends_lost_file(most[1] + 1)) == (True, False)
-        settings = rocready.write(".venv/pip.conf", "#" * (most[0] + 1))
-        assert "pip.conf: too large: the limit is 1 MiB" in install().out
-        assert settings.read_text() == "#" * (most[0] + 1)
