@@ -4,10 +4,9 @@ On a clock that merely runs fast, a stand-in that answers late on a busy machine
 """
 
 import select
-import shutil
-import subprocess
 import threading
 import time
+from glob import glob
 
 from harness import PATIENCE, need
 from limits import CAPS
@@ -15,11 +14,13 @@ from limits import CAPS
 
 class Clock:
     def __init__(self, file):
-        need(shutil.which("faketime"), "faketime")
+        # Not asked of its command, which fails where a killed process with the same id has left a semaphore behind.
+        libraries = [*glob("/usr/lib*/faketime/libfaketimeMT.so.1"), *glob("/usr/lib/*/faketime/libfaketimeMT.so.1")]
+        need(libraries, "faketime")
         self._file, self._ahead, self._lock = file, 0, threading.Lock()
         self._began = time.monotonic()
         self.skip(0)
-        self._library = subprocess.check_output("faketime -m -f +0 printenv LD_PRELOAD".split(), text=True).strip()
+        self._library = libraries[0]
         settings = [f"FAKETIME_TIMESTAMP_FILE={file}", "FAKETIME_NO_CACHE=1", "NO_FAKE_STAT=1"]
         self.prefix = [*CAPS, "env", f"LD_PRELOAD={self._library}", *settings]
 

@@ -146,6 +146,7 @@ class Cloud:
         self._path = f"{Path(python).parent}:{os.environ['PATH']}"
         self._closed = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.socket.listen(128)  # a campaign's runs connect together, and one that finds no room waits
         self._server.cloud = self
         self.url = f"http://127.0.0.1:{self._server.server_port}{BASE}"
         self.env = {
