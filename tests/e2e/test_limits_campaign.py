@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 import pytest
-from harness import wait_for
+from harness import descendants, wait_for
 from limits import HOLLOW, tries
 from salad_cloud import IMAGE, XTX, Machine, section
 
@@ -43,7 +43,9 @@ def test_replicas_that_are_always_pre_empted(rocready, cloud, most):
     def pre_empt(query):
         """A keeper asks for a group's log once it has seen it run."""
         for group in cloud.groups.values():
-            if group.name in query and group.container and "STAY" in group.machine.env:
+            stays = group.name in query and group.container and "STAY" in group.machine.env
+            # Until the container has children of its own, killing it may leave its first process behind.
+            if stays and len(descendants(group.container.pid)) > 1:
                 cloud.preempt(group)
         return query
 
