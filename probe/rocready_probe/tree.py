@@ -21,7 +21,7 @@ from .loop import STOP_SIGNALS, Loop
 PR_SET_CHILD_SUBREAPER = 36
 # A process inside a hung driver call outlives SIGKILL. The node must still report.
 KILL_WAIT_SECONDS = 10
-SCAN_SECONDS = 0.02
+SCAN_SECONDS = 0.1
 LONGEST_WITHHELD = 1 << 18
 
 
