@@ -127,7 +127,7 @@ static void read_series(struct arena *arena, const json_t *message, size_t room,
     int64_t at = json_number_at(message, "at").value;
     int64_t step = number_within(json_number_at(message, "step"), 1, LONGEST_STEP).value;
     struct series *series =
-        step && powerof2(step) ? find_series(arena, figures, json_text_at(message, "device")) : NULL;
+        at >= 0 && step && powerof2(step) ? find_series(arena, figures, json_text_at(message, "device")) : NULL;
 
     if (!series || at < series->at)
         return;
