@@ -1,5 +1,6 @@
 """The contract as lines of text, one fact to a line, taken from the program's own answers."""
 
+import hashlib
 import json
 import re
 from collections import defaultdict
@@ -8,6 +9,7 @@ from harness import PROJECT
 
 PINS = PROJECT / "tests/fixtures/pins"
 TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "list", dict: "object"}
+FIXED = {"python": "3.14", "glibc": "2.36"}
 RECORDS = ("gate.passed", "gate.nearest", "gate.failed")
 # The keys of these objects are the user's or the machine's.
 OPEN_ENDED = re.compile(r"\.(variables|chosen|packages|parts|metrics|env|application)$")
@@ -61,10 +63,22 @@ def job_fingerprints(rocready):
         yield f"{name} {dry.json.get('job_fingerprint') or dry.json}"
 
 
+def with_fixed_versions(record):
+    """The fingerprint that the record would have on the machine that the pins describe."""
+
+    def digest(value):
+        return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+    assert record["fingerprint"] == digest(record["compatibility"])
+    # Only this machine's node has a glibc.
+    nodes = [node | FIXED if node["glibc"] else node for node in record["compatibility"]["nodes"]]
+    return digest(record["compatibility"] | {"nodes": nodes})
+
+
 def fingerprints(tour):
-    """Of the runs whose evidence is replayed, and so owes nothing to the machine."""
+    """Of the runs whose evidence is replayed, and so owes the machine only its Python and its glibc."""
     replayed = (stop for stop in tour.stops if stop.shape == "record" and stop.what.startswith("verify"))
-    return (f"{stop.what}: {stop.result.json['fingerprint']}" for stop in replayed)
+    return (f"{stop.what}: {with_fixed_versions(stop.result.json)}" for stop in replayed)
 
 
 def json_keys(tour):

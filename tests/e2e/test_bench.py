@@ -42,7 +42,9 @@ def test_a_rehearsal_is_measured_recorded_and_held_against_the_last(rocready):
     shrink(rocready, only=["matmul fp32", "all-reduce"])
     second = rocready("bench", "--cpu", "--name", "again")
     assert second.out.startswith("rocready: timing the CPU\n")
-    assert re.search(r"\nBENCHMARK +UNIT +CPU +RANGE +EARLIER\nmatmul fp32 +TFLOPS +[\d.]+ +\S+ +\d+%\n\n", second.out)
+    assert re.search(
+        r"\nBENCHMARK +UNIT +CPU +RANGE +EARLIER\nmatmul fp32 +TFLOPS +[\d.e-]+ +\S+ +\d+%\n\n", second.out
+    )
     [again] = rocready.record("again")["benchmarks"]
     assert again["earlier"] == figures(first)["matmul fp32", "cpu", 0, None]["median"]
     assert second.out.splitlines()[2] in rocready("records", "again").out
@@ -66,7 +68,7 @@ def test_each_gpu_is_measured_beside_the_cpu(rocready, machine):
     assert peaks == [163.4, 1307.4, 1307.4, 5300, None, None]
     shown = rocready("records", result.json["id"]).out
     assert re.search(r"^BENCHMARK +UNIT +GPU +RANGE +EARLIER +PEAK +CPU +GAIN$", shown, re.MULTILINE)
-    assert re.search(r"^memory copy +GB/s +[\d.]+ +\S+ +- +\d+% +[\d.]+ +[\d.]+x$", shown, re.MULTILINE)
+    assert re.search(r"^memory copy +GB/s +[\d.e-]+ +\S+ +- +\d+% +[\d.e-]+ +[\d.e-]+x$", shown, re.MULTILINE)
 
 
 def test_a_low_figure_is_a_warning_with_its_reason_from_the_sensors(rocready, machine):

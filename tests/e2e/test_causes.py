@@ -7,6 +7,7 @@ import shlex
 import test_limits_kubeflow as kubeflow
 import test_limits_polyaxon as polyaxon
 from harness import PROJECT, QUICK, finish, wait_for
+from limits import use_cluster
 from salad_cloud import section
 from specimens import bundle, elf, library
 
@@ -110,7 +111,7 @@ def test_a_stop_that_no_node_confirms(rocready, clock):
             return (200, {}) if request.method == "DELETE" else super().answer(request)
 
     with Unconfirming(clock) as cluster:
-        kubeflow.connect(rocready, cluster.url, {})
+        use_cluster(rocready, cluster.url, {})
         cluster.pods = [kubeflow.pod({"waiting": {"reason": "ContainerCreating"}})]
         process = rocready.start(*kubeflow.RUN)
         wait_for(lambda: len(cluster.watches) == 3, "the watches")

@@ -212,6 +212,9 @@ def test_ctrl_c_undoes_it_and_credentials_are_never_shown(rocready, indexes, ins
 @pytest.mark.parametrize("host", ["[::1]", "LocalHost"])
 def test_a_login_reaches_the_index_however_its_host_is_spelt(rocready, indexes, installer, host):
     need(host != "[::1]" or b" lo\n" in proc_file("self", "net/if_inet6"), "IPv6 on loopback")
+    if (installer, host) == ("pip", "[::1]"):
+        [lookup] = rocready.folder.glob(".venv/lib/*/site-packages/pip/_vendor/requests/utils.py")
+        need("ri.hostname" in lookup.read_text(), "a pip that can find an IPv6 address in a netrc file")
     with contextlib.closing(Indexes(host)) as private:
         private.wheels, private.login = indexes.wheels, b"me:hunter2"
         assert rocready(*words(private, installer=installer, user="me:hunter2@")).status == 0

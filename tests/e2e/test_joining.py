@@ -173,8 +173,8 @@ def test_a_taken_port_is_named(pair):
 
 
 def test_a_firewall_that_opens_the_master_s_port_alone(pair):
-    pair.network.ip(1, "rule add priority 2 ipproto tcp prohibit")
-    pair.network.ip(1, "rule add priority 1 ipproto tcp dport 29500 lookup main")
+    pair.network.ip(1, "rule add priority 2 ipproto 6 prohibit")
+    pair.network.ip(1, "rule add priority 1 ipproto 6 dport 29500 lookup main")
     for result in pair.run([0, 1], SCRIPT, *QUICK):
         _, summary, evidence = only_error(result)
         assert summary == "the nodes have met, but cannot reach each other's other ports"
@@ -245,8 +245,8 @@ def test_a_platform_s_node_0_outlasts_a_node_of_another_run_and_a_late_network_p
         await_node_0(pair)
         [stray] = pair.run([1], JOB + "join_timeout: 1s\n", *QUICK)
         assert only_error(stray)[2] == [f"{FIRST}, port 29500: something answers there, but not as this job's node 0"]
-        pair.network.ip(0, "rule add priority 2 ipproto tcp prohibit")
-        pair.network.ip(0, "rule add priority 1 ipproto tcp sport 29500 lookup main")
+        pair.network.ip(0, "rule add priority 2 ipproto 6 prohibit")
+        pair.network.ip(0, "rule add priority 1 ipproto 6 sport 29500 lookup main")
         second = start_pod(1)
         assert any(b'"GLOO_SOCKET_IFNAME":"cable0"' in line for line in first.stdout)
         time.sleep(0.5)  # for the first try to fail

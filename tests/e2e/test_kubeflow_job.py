@@ -149,7 +149,9 @@ def test_a_pod_waits_for_one_that_is_still_pulling_the_image(rocready, tmp_path,
         )
 
     assert json.load(parcel("join_timeout: 1m").extractfile("plan.json"))["timeouts"]["stagger"] == 0
-    parcel("").extractall(tmp_path / "pod", filter="data")
+    with parcel("") as members:
+        members.extraction_filter = lambda member, _path: member  # Debian 12's extractall() takes no filter
+        members.extractall(tmp_path / "pod")
     plan = json.loads((tmp_path / "pod/plan.json").read_text()) | {"memory": None}
     plan["timeouts"]["join"] = 0.1  # for its five minutes
     (tmp_path / "pod/plan.json").write_text(json.dumps(plan))

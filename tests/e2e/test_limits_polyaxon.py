@@ -5,10 +5,11 @@ import io
 import json
 import random
 import tarfile
+import zlib
 
 import pytest
 from apiservers import ApiServer
-from harness import QUICK, finish, peak_mib, wait_for
+from harness import PROJECT, QUICK, finish, peak_mib, wait_for
 from limits import CAPS, complaint, limit
 
 ON = ("--on", "polyaxon", "--image", "127.0.0.1:1/torch:1")
@@ -87,6 +88,10 @@ def test_files_that_do_not_fit_in_the_operation_are_uploaded(rocready, server):
 
     with_file(rocready, 0)
     room = limit("polyaxon/survey.c:LARGEST_INLINE_PARCEL") - len(inline())
+    # The job is weighed with all of the probe.
+    with tarfile.open(fileobj=io.BytesIO(inline())) as members:
+        left_out = {*PROJECT.glob("probe/**/*.py")} - {PROJECT / name for name in members.getnames()}
+    spared = len(zlib.compress(b"".join(path.read_bytes() for path in sorted(left_out))))
     server.status = "created"
     server.steps["POST approve"] = server.steps["GET statuses"] = lambda _request: setattr(
         server, "status", "succeeded"
@@ -97,7 +102,7 @@ def test_files_that_do_not_fit_in_the_operation_are_uploaded(rocready, server):
         b"",
         noise,
     )
-    _, noise = with_file(rocready, room - 2 * limit("parcel.h:PARCEL_PLAN_ROOM"))
+    _, noise = with_file(rocready, room - spared - 2 * limit("parcel.h:PARCEL_PLAN_ROOM"))
     assert file_in(inline()) == noise
 
 

@@ -22,7 +22,7 @@ import tarfile
 import pytest
 import specimens
 from chance import EFFORT, FIRST_SEED
-from harness import PROJECT, QUICK, Rocready, keeper_of, wait_for
+from harness import PROJECT, QUICK, Rocready, proc_file, process_table, wait_for
 from machines import STANDIN
 from patients import server
 from replays import ALONE
@@ -114,8 +114,9 @@ class Shortage:
         return result, self.chances()
 
     def await_keepers(self):
-        for folder in self.rocready.home.glob("runs/*"):
-            wait_for(lambda run=folder.name: not keeper_of(run), "the keeper to end")
+        """Found by their variables: a command can die before its keeper has a name or a folder."""
+        mark = bytes(self.orders) + b"\0"
+        wait_for(lambda: not any(mark in proc_file(pid, "environ") for pid in process_table()), "the keeper to end")
 
 
 class Scene(Shortage):

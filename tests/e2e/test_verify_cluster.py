@@ -120,8 +120,8 @@ def test_a_slow_node(trio, how):
 
 @slow
 def test_a_node_whose_ports_are_blocked_but_for_the_master_s(trio):
-    trio.network.ip(1, "rule add priority 2 ipproto tcp blackhole")
-    trio.network.ip(1, "rule add priority 1 ipproto tcp dport 29500 lookup main")
+    trio.network.ip(1, "rule add priority 2 ipproto 6 blackhole")
+    trio.network.ip(1, "rule add priority 1 ipproto 6 dport 29500 lookup main")
     result = trio.verify(deadline="15s")
     assert result.status == 1
     assert "collectives fail with node 1, and work without" in summaries(result)

@@ -123,6 +123,8 @@ torch.cuda.mem_get_info = lambda _device=None: (16 << 20, 192 << 30)
 torch.cuda.set_device = set_device
 torch.cuda.synchronize = lambda _device=None: None
 torch.cuda.is_current_stream_capturing = lambda: False
+if hasattr(torch, "accelerator"):  # behind it, a CUDA build would look for NVIDIA's driver
+    torch.accelerator.current_accelerator = lambda *_args, **_options: None
 torch.cuda.get_device_properties = lambda _device: types.SimpleNamespace(
     name=os.environ.get("STANDIN_NAME", "AMD Radeon Graphics"),
     total_memory=192 << 30,
