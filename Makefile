@@ -102,10 +102,11 @@ lint-quick: all $(TOOLS)/ready
 	$(TORCH_PYTHON) && for source in probe scripts $(sort $(dir $(wildcard examples/*/*.py))); do \
 	    $(TOOLS)/bin/mypy --python-executable "$$python" $$source || exit; done
 
+# A process for each file: the analyser carries what it knows of va_list from one to the next, and then misfires.
 tidy:
 	@scripts/packages.sh build lint test
 	@cmake -S . -B $(BUILD)/tidy --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug -DROCREADY_TESTS=ON >/dev/null
-	find src tests -name '*.c' | xargs -P $(JOBS) -n 8 clang-tidy --quiet -p $(BUILD)/tidy
+	find src tests -name '*.c' | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p $(BUILD)/tidy
 
 fuzz: $(TOOLS)/ready
 	@scripts/packages.sh build fuzz

@@ -21,13 +21,14 @@ json_t *history_of_job(struct store *store, const char *job_fingerprint, struct 
     return sql_select(store, sql, &job_fingerprint, 1, err);
 }
 
+/* clang-format off */
 #define LATEST_JOBS(condition) \
     "SELECT id, record FROM (SELECT number AS latest, max(ended) AS at FROM" \
-    "  (SELECT number, ended, job_fingerprint FROM runs WHERE proof" condition " ORDER BY ended DESC LIMIT " TEXT_OF( \
-        MOST_PASSES) ")" \
-                     "  GROUP BY job_fingerprint ORDER BY at DESC LIMIT " TEXT_OF( \
-                         MOST_JOBS) ")" \
-                                    "CROSS JOIN runs ON number = latest ORDER BY at DESC"
+    "  (SELECT number, ended, job_fingerprint FROM runs WHERE proof" condition \
+    "   ORDER BY ended DESC LIMIT " TEXT_OF(MOST_PASSES) ")" \
+    "  GROUP BY job_fingerprint ORDER BY at DESC LIMIT " TEXT_OF(MOST_JOBS) ")" \
+    "CROSS JOIN runs ON number = latest ORDER BY at DESC"
+/* clang-format on */
 
 json_t *history_of_passes(struct store *store, const char *name, struct error *err)
 {

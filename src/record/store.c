@@ -7,9 +7,6 @@
 
 #include <fcntl.h>
 
-#define STRINGIFY(x) #x
-#define AS_TEXT(x) STRINGIFY(x)
-
 enum { BUSY_TIMEOUT_MS = 60000, HURRIED_TIMEOUT_MS = 250 };
 
 /*
@@ -33,7 +30,7 @@ static const char schema[] =
     "CREATE INDEX IF NOT EXISTS proofs_by_time ON runs (ended, job_fingerprint, proof) WHERE proof;"
     "CREATE INDEX IF NOT EXISTS proofs_by_name ON runs (name, ended, job_fingerprint, proof) WHERE proof;"
     "CREATE INDEX IF NOT EXISTS benches_by_time ON runs (created) WHERE " SQL_BENCH ";"
-    "PRAGMA user_version = " AS_TEXT(RECORD_FORMAT) "; COMMIT;";
+    "PRAGMA user_version = " TEXT_OF(RECORD_FORMAT) "; COMMIT;";
 
 static int execute(struct store *store, const char *sql, const char *const *texts, size_t count, struct error *err)
 {
