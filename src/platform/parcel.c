@@ -195,7 +195,7 @@ bool parcel_surely_fits(const struct launch *launch, int64_t room)
     const struct strings *files = &launch->contents->files;
     int64_t size = PARCEL_PLAN_ROOM;
 
-    /* The probe packs to under a third of its size, but a job's file may not shrink at all. */
+    /* The probe packs to about a third of its size, but a job's file may not shrink at all. */
     for (const struct embedded_file *file = embedded_files; file->path; file++)
         size += path_within(file->path, "probe") ? (int64_t)file->size / 2 : 0;
     for (size_t i = 0; i < files->count && size <= room; i++)

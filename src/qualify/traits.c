@@ -15,7 +15,7 @@ void traits_add(struct traits *traits, enum section section, const char *name, c
         *ARENA_APPEND(traits->arena, traits->items, traits->count) = (struct trait){section, name, text, 0};
 }
 
-const struct trait *traits_find(const struct traits *traits, enum section section, const char *name)
+static const struct trait *traits_find(const struct traits *traits, enum section section, const char *name)
 {
     for (size_t i = 0; i < traits->count; i++)
         if (traits->items[i].section == section && text_equal(traits->items[i].name, name))

@@ -41,7 +41,6 @@ struct traits traits_of_job(struct arena *arena, const json_t *record);
 
 /* NULL adds nothing. */
 void traits_add(struct traits *traits, enum section section, const char *name, const char *text);
-const struct trait *traits_find(const struct traits *traits, enum section section, const char *name);
 const char *section_name(enum section section);
 
 /* "GPU", or for a rehearsal, "process". */
